@@ -1,0 +1,90 @@
+//! Why a request or a publish was refused.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Receipt;
+
+/// The `code` of an `error` event, of a callback's error or of a `connect_error`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// The token is missing or wrong, or does not admit this topic.
+    AuthRejected,
+    /// The token in the handshake is past its `exp`.
+    TokenExpired,
+    /// No policy declares the topic.
+    UnknownTopic,
+    /// The topic does not allow long-polling.
+    TransportRejected,
+    /// The topic takes no publishes from clients, or no lane took this one.
+    PublishRejected,
+    /// The client has no lane for the topic.
+    NotSubscribed,
+    /// A durable topic needs a `consumer`.
+    ConsumerRequired,
+    /// A newer connection has taken the consumer over.
+    ConsumerReplaced,
+    /// The lane overflowed under `DISCONNECT`.
+    SlowConsumer,
+    /// A limit was reached. The message names it.
+    LimitExceeded,
+    /// The request is malformed.
+    BadRequest,
+}
+
+/// Why a message was not published. No lane took it, so it is safe to try again.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum PublishError {
+    /// No policy declares this topic in this namespace.
+    UnknownTopic {
+        /// The namespace that was named.
+        namespace: String,
+        /// The topic that was named.
+        topic: String,
+    },
+    /// The payload or the key cannot be sent, for the reason given.
+    Invalid(String),
+    /// The message could never fit a lane.
+    TooLarge {
+        /// The payload's bytes.
+        size: u64,
+        /// The topic's `maxQueuedBytesPerClient`.
+        limit: u64,
+    },
+    /// The client with this id has no lane for the topic.
+    NotSubscribed(String),
+    /// Every lane refused the message. The receipt names their clients.
+    Refused(Receipt),
+    /// A quota is used up. The text names the setting.
+    Limit(String),
+    /// The disk or Redis cannot take the message now, for the reason given.
+    Unavailable(String),
+    /// `try_publish` would have had to wait.
+    Busy,
+    /// The server has stopped or is stopping.
+    Stopped,
+}
+
+impl fmt::Display for PublishError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownTopic { namespace, topic } => {
+                write!(f, "no policy declares the topic {topic:?} in the namespace {namespace:?}")
+            }
+            Self::TooLarge { size, limit } => {
+                write!(f, "the payload has {size} bytes, and maxQueuedBytesPerClient is {limit}")
+            }
+            Self::NotSubscribed(client) => write!(f, "the client {client:?} is not subscribed to this topic"),
+            Self::Refused(receipt) => write!(f, "every lane is full ({} refused)", receipt.refused.len()),
+            Self::Invalid(why) | Self::Limit(why) | Self::Unavailable(why) => f.write_str(why),
+            Self::Busy => f.write_str("the server cannot take the message without waiting"),
+            Self::Stopped => f.write_str("the server has stopped"),
+        }
+    }
+}
+
+impl std::error::Error for PublishError {}

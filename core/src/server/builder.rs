@@ -1,0 +1,1 @@
+//! builder.rs

@@ -1,0 +1,1 @@
+//! credentials/mod.rs

@@ -39,7 +39,17 @@ pub(crate) struct Batch {
     pub audience: Option<Arc<str>>,
     text: String,
     attachments: Vec<Vec<u8>>,
+    attachment_bytes: usize,
     items: Vec<Item>,
+}
+
+/// The bytes that a batch takes in a log file.
+pub(crate) fn record_size(batch: &Batch) -> u64 {
+    const PER_RECORD: usize = 40;
+    const PER_MESSAGE: usize = 12;
+    const PER_ATTACHMENT: usize = 4;
+    let framing = PER_RECORD + batch.len() * PER_MESSAGE + batch.attachments.len() * PER_ATTACHMENT;
+    (framing + batch.audience.as_deref().map_or(0, str::len) + batch.text.len() + batch.attachment_bytes) as u64
 }
 
 /// Where a message ends in each of the batch's buffers. It starts where the one before it ends.
@@ -60,6 +70,7 @@ impl Batch {
     pub fn push(&mut self, content: Content) {
         self.text.extend([content.key, content.from, Some(content.json)].into_iter().flatten());
         self.attachments.extend_from_slice(content.attachments);
+        self.attachment_bytes += content.attachments.iter().map(Vec::len).sum::<usize>();
         self.items.push(Item {
             text_end: self.text.len(),
             size_end: self.before(self.len()).size_end + content.size(),
@@ -103,8 +114,7 @@ impl Batch {
     /// A batch of its own for some of these messages.
     pub fn slice(&self, range: Range<usize>) -> Batch {
         let mut part = Batch::new(self.epoch, self.id(range.start).seq, self.published, self.audience.clone());
-        part.items.reserve_exact(range.len());
-        part.text.reserve_exact(self.before(range.end).text_end - self.before(range.start).text_end);
+        part.reserve(range.len(), self.before(range.end).text_end - self.before(range.start).text_end);
         range.for_each(|index| part.push(self.get(index)));
         part
     }
@@ -113,7 +123,14 @@ impl Batch {
     pub fn clear(&mut self) {
         self.text.clear();
         self.attachments.clear();
+        self.attachment_bytes = 0;
         self.items.clear();
+    }
+
+    /// Makes room for this many more messages, with this much text among them.
+    pub fn reserve(&mut self, messages: usize, text: usize) {
+        self.items.reserve_exact(messages);
+        self.text.reserve_exact(text);
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -123,7 +140,7 @@ impl Batch {
 
     /// About how many bytes of memory the messages take.
     pub fn footprint(&self) -> usize {
-        let attachments = self.attachments.iter().map(|bytes| bytes.len() + size_of::<Vec<u8>>()).sum::<usize>();
+        let attachments = self.attachment_bytes + self.attachments.len() * size_of::<Vec<u8>>();
         size_of::<Batch>() + self.text.len() + attachments + self.items.len() * size_of::<Item>()
     }
 

@@ -39,7 +39,7 @@ pub(crate) struct Page {
 
 #[derive(Debug)]
 pub(crate) enum StoreRequest {
-    /// Adds a batch to a segment, creating the segment if this is its first.
+    /// Adds a batch to a segment, creating the segment if this is its first. Positions rise within a segment.
     Append {
         segment: SegmentId,
         batch: Arc<Batch>,

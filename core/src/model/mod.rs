@@ -15,7 +15,7 @@ pub use self::event::{
 };
 pub use self::snapshot::{LaneSnapshot, Ledger, Losses, NamespaceStats, Snapshot, TopicStats};
 
-pub(crate) use self::batch::{Batch, Content, Encoded, MessageId};
+pub(crate) use self::batch::{Batch, Content, Encoded, MessageId, record_size};
 pub(crate) use self::event::{Notice, Remains};
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
 pub(crate) use self::time::{Alarm, Time, Timers};

@@ -34,12 +34,13 @@ pub(crate) struct Family {
     pub protected: bool,
 }
 
-const PRINCIPAL: &str = "{principal}";
+/// The end of a pattern whose topics each belong to one principal.
+pub(super) const PRINCIPAL: &str = "{principal}";
 
 impl Family {
     /// What a pattern's names start with.
     pub fn prefix(&self) -> Option<&str> {
-        self.declared.strip_suffix('*').or_else(|| self.declared.strip_suffix(PRINCIPAL))
+        pattern_prefix(&self.declared)
     }
 
     /// The principal that a concrete name of a private family belongs to.
@@ -98,6 +99,11 @@ impl Routes {
             route.patterns.iter().copied().find(|index| self.families[*index].prefix().is_some_and(matches))
         })
     }
+}
+
+/// What the names of a declared pattern start with. An exact name has no prefix.
+pub(super) fn pattern_prefix(declared: &str) -> Option<&str> {
+    declared.strip_suffix('*').or_else(|| declared.strip_suffix(PRINCIPAL))
 }
 
 /// Whether stock clients fail on an event of this name.

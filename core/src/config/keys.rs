@@ -151,6 +151,12 @@ macro_rules! section {
                 $name { $($field: $default,)* }
             }
         }
+
+        impl $crate::config::file::Section for $name {
+            fn settings(&mut self) -> Vec<(String, &mut dyn $crate::config::file::Setting)> {
+                vec![$(($crate::config::key_of(stringify!($field)), &mut self.$field),)*]
+            }
+        }
     };
 }
 

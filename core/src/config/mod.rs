@@ -4,6 +4,7 @@
 mod cidr;
 mod draft;
 mod error;
+mod file;
 mod keys;
 mod routes;
 mod spec;

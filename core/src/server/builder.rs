@@ -1,7 +1,7 @@
 //! Describing a server in code.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::config::{
     AuthMode, ClusterSpec, ConfigError, DeliveryMode, Draft, JwtSpec, ManagementPort, Secret, Spec, TlsSpec,
@@ -30,6 +30,23 @@ pub struct ServerBuilder {
 }
 
 impl ServerBuilder {
+    /// Starts from a YAML or JSON file. YAML and UTF-16 need the feature `yaml`.
+    ///
+    /// This checks keys and types. The rules between settings are checked later, since code may yet add to them.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<ServerBuilder, ConfigError> {
+        Draft::from_file(path.as_ref()).map(ServerBuilder::from_draft)
+    }
+
+    /// Starts from YAML text, as [`from_file`](Self::from_file) does from a file. Fails without the feature `yaml`.
+    pub fn from_yaml(text: &str) -> Result<ServerBuilder, ConfigError> {
+        Draft::from_yaml(text).map(ServerBuilder::from_draft)
+    }
+
+    /// Starts from JSON text, as [`from_file`](Self::from_file) does from a file.
+    pub fn from_json(text: &str) -> Result<ServerBuilder, ConfigError> {
+        Draft::from_json(text).map(ServerBuilder::from_draft)
+    }
+
     /// Adds a namespace with one policy. Add the same path again for topics that need another policy.
     #[must_use]
     pub fn namespace(mut self, namespace: Namespace) -> Self {
@@ -76,6 +93,10 @@ impl ServerBuilder {
             draft.spec.topic_policies.push(namespace.policy.clone());
         }
         draft.finish(self.hooks.has_validator())
+    }
+
+    fn from_draft(draft: Draft) -> ServerBuilder {
+        ServerBuilder { draft, ..ServerBuilder::default() }
     }
 
     fn edit(&mut self, field: &str) -> &mut Spec {

@@ -5,9 +5,15 @@ mod auth;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod config;
+mod engine;
 mod model;
+mod protocol;
 mod server;
 mod store;
 
-pub use config::{AuthMode, DeliveryMode, TransportMode, WireFormat};
+pub use config::{AuthMode, ConfigError, DeliveryMode, TransportMode, WireFormat};
 pub use model::*;
+pub use server::{
+    AuthDecision, Event, Handle, Listener, Message, Namespace, Server, ServerBuilder, Socket, StartError, Ticket,
+    TokenRequest, Undelivered,
+};

@@ -82,9 +82,63 @@ impl fmt::Display for PublishError {
             Self::Refused(receipt) => write!(f, "every lane is full ({} refused)", receipt.refused.len()),
             Self::Invalid(why) | Self::Limit(why) | Self::Unavailable(why) => f.write_str(why),
             Self::Busy => f.write_str("the server cannot take the message without waiting"),
-            Self::Stopped => f.write_str("the server has stopped"),
+            Self::Stopped => Stopped.fmt(f),
         }
     }
 }
 
 impl std::error::Error for PublishError {}
+
+/// Why a plain event or a callback's answer was not sent, or got no answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EmitError {
+    /// No client with this id is connected and admitted.
+    Away,
+    /// The client has too many unread events or unanswered callbacks.
+    Full,
+    /// Stock clients would fail on this event, for the reason given.
+    Invalid(&'static str),
+    /// The client did not answer in time.
+    Timeout,
+    /// The server has stopped.
+    Stopped,
+}
+
+impl fmt::Display for EmitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Away => f.write_str("the client is not connected"),
+            Self::Full => f.write_str("the client's queue of events is full"),
+            Self::Invalid(why) => f.write_str(why),
+            Self::Timeout => f.write_str("the client did not answer in time"),
+            Self::Stopped => Stopped.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for EmitError {}
+
+/// The server has stopped, so it cannot answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped;
+
+impl fmt::Display for Stopped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the server has stopped")
+    }
+}
+
+impl std::error::Error for Stopped {}
+
+impl From<Stopped> for PublishError {
+    fn from(_: Stopped) -> Self {
+        PublishError::Stopped
+    }
+}
+
+impl From<Stopped> for EmitError {
+    fn from(_: Stopped) -> Self {
+        EmitError::Stopped
+    }
+}

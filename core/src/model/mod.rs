@@ -1,23 +1,28 @@
 //! The types that the other modules share. Nothing here has behaviour beyond its own data.
 
+mod args;
 mod batch;
 mod error;
 mod event;
 mod log;
+mod publishes;
 mod snapshot;
 mod time;
 
-pub use self::error::{ErrorCode, PublishError};
+pub use self::args::Args;
+pub use self::error::{EmitError, ErrorCode, PublishError, Stopped};
 pub use self::event::{
     AckEvent, AuthFailure, ClientInfo, ControlAction, ControlEvent, DisconnectReason, GapReason, LaneInfo,
     OverflowAction, OverflowEvent, Payload, PublishEvent, PublishRejection, QueuedMessage, Receipt, RetryEvent,
     ShutdownReport,
 };
-pub use self::snapshot::{LaneSnapshot, Ledger, Losses, NamespaceStats, Snapshot, TopicStats};
+pub use self::snapshot::{ConsumerSnapshot, LaneSnapshot, Ledger, Losses, NamespaceStats, Snapshot, TopicStats};
 
 pub(crate) use self::batch::{Batch, Content, Encoded, MessageId, record_size};
+pub(crate) use self::args::Placeholder;
 pub(crate) use self::event::{Notice, Remains};
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
+pub(crate) use self::publishes::{Destination, Outcome, Publishes, Reply};
 pub(crate) use self::time::{Alarm, Time, Timers};
 
 /// The longest namespace, topic, key, consumer or event name, in bytes.

@@ -234,3 +234,22 @@ pub struct LaneSnapshot {
     /// The lane's account.
     pub ledger: Ledger,
 }
+
+/// A named consumer and its backlog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct ConsumerSnapshot {
+    /// The namespace.
+    pub namespace: String,
+    /// The concrete topic.
+    pub topic: String,
+    /// Whose it is.
+    pub principal: Option<String>,
+    /// Its name.
+    pub consumer: String,
+    /// Whether a client has it now.
+    pub connected: bool,
+    /// Messages that it has yet to receive or acknowledge.
+    pub backlog: u64,
+}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::Hooks;
 use crate::config::{
     AuthMode, ClusterSpec, ConfigError, DeliveryMode, Draft, JwtSpec, ManagementPort, Secret, Spec, TlsSpec,
     TopicPolicy, TransportMode, WireFormat, child, key_of, namespace_key, policy_key, policy_keys, server_keys,
@@ -207,14 +208,4 @@ fn agreed<T: PartialEq>(
         return Ok(first);
     }
     Err(ConfigError::new(child(section, key), "has two values, and holds for the whole namespace; keep one"))
-}
-
-/// The application's callbacks, of which there are none until the server has its API.
-#[derive(Debug, Default)]
-pub(super) struct Hooks;
-
-impl Hooks {
-    fn has_validator(&self) -> bool {
-        false
-    }
 }

@@ -84,7 +84,7 @@ impl Undelivered {
 
     /// The messages in order. Those on disk are read as the iterator reaches them, which can fail.
     pub fn messages(&self) -> impl Iterator<Item = io::Result<QueuedMessage>> {
-        self.remains.iter().flat_map(|remains| {
+        self.remains.iter().flat_map(move |remains| {
             let (mut ready, mut span) = match remains {
                 Remains::Memory(batch, range) => (range.clone().map(|at| QueuedMessage::of(batch, at)).collect(), None),
                 Remains::Stored(span) => (VecDeque::new(), Some(span.clone())),

@@ -1,0 +1,4 @@
+//! The dashboard's frames, from fixed data, and its dealings with real servers.
+
+mod data;
+mod frames;

@@ -68,7 +68,7 @@ impl Line {
 
     /// Sends a packet, and waits until the transport has taken it.
     pub fn send(&self, packet: Outgoing) -> Result<(), Error> {
-        self.queue(packet)?.flush(true).map_err(Error::Io)
+        self.queue(packet)?.flush(true).map(drop).map_err(Error::Io)
     }
 
     /// Sends a packet without ever blocking. Those that follow each other closely share a write.
@@ -158,7 +158,7 @@ impl Line {
 
     /// Writes what the transport takes now. A failure is left for the reader to find, after what has arrived.
     fn push(self: &Arc<Self>, state: &mut State) {
-        if state.dirty && state.flush(false).is_ok() && state.dirty {
+        if state.dirty && matches!(state.flush(false), Ok(false)) {
             self.plan_visit(state, Instant::now() + FULL_SOCKET_RETRY);
         }
     }
@@ -181,9 +181,9 @@ impl State {
         self.link()?.queue(frame)
     }
 
-    fn flush(&mut self, block: bool) -> io::Result<()> {
+    fn flush(&mut self, block: bool) -> io::Result<bool> {
         self.dirty = !self.link()?.flush(block)?;
         self.written = Instant::now();
-        Ok(())
+        Ok(!self.dirty)
     }
 }

@@ -143,7 +143,7 @@ impl Shared {
         let run = move || {
             loop {
                 if let Err(error) = step(&shared) {
-                    return shared.update(|state| drop(state.failure.get_or_insert(error.to_string())));
+                    return shared.update(|state| _ = state.failure.get_or_insert(error.to_string()));
                 }
             }
         };

@@ -1,6 +1,7 @@
 //! Giving a scalar its type. No error here shows the text, which a slip may have made a secret.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde::Serialize;
 
@@ -88,6 +89,15 @@ impl FromText for ManagementPort {
                 u16::from_text(text).map(Into::into).map_err(|_| "needs a port up to 65535, auto, or 0 for off".into())
             }
         }
+    }
+}
+
+/// Reads a number, `auto` or `off`, as a file does.
+impl FromStr for ManagementPort {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        ManagementPort::from_text(text.into()).map_err(|message| ConfigError::new("", message))
     }
 }
 

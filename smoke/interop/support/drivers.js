@@ -69,7 +69,7 @@ async function browserDriver(t, url, options, receive) {
       .catch((error) => page.isClosed() || t.diagnostic(error.message));
   };
   const remote = remoteClient(send, receive);
-  await page.exposeFunction("report", remote.onLine);
+  await page.exposeFunction("deliverLine", remote.onLine);
   await page.evaluate(
     (args) => globalThis.start(...args),
     [url, { ...QUICK_RECONNECT, ...options }],

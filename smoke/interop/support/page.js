@@ -9,7 +9,7 @@ function decodeBytes(_key, value) {
 }
 
 function report(fields) {
-  window.report(JSON.stringify(fields, encodeBytes));
+  window.deliverLine(JSON.stringify(fields, encodeBytes));
 }
 
 window.start = (url, { events, ...options }) => {

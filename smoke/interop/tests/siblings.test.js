@@ -67,7 +67,7 @@ describe("StreamFence for JavaScript", () => {
   test("a string payload, which the client takes for an offset, does not spoil recovery", async (t) => {
     const server = await serve(t, {}, { namespaces });
     const proxy = await startProxy(t, server.port);
-    const client = await subscriber(t, proxy.url, { events: ["news"] });
+    const client = await subscriber(t, proxy.url, { events: ["news"], transports: ["websocket"] });
     await server.publish(["not an offset"]);
     await client.got("news");
     proxy.cut();

@@ -5,6 +5,7 @@ mod auth;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod config;
+mod delivery;
 mod engine;
 mod model;
 mod protocol;

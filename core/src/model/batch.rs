@@ -173,11 +173,3 @@ impl fmt::Display for MessageId {
         write!(f, "{}{}", MessageId::prefix(self.epoch), self.seq)
     }
 }
-
-/// A batch as one kind of client receives it, ready to write.
-#[derive(Debug, Default)]
-pub(crate) struct Encoded {
-    pub bytes: Vec<u8>,
-    /// Where each message starts, and then where the last one ends.
-    pub bounds: Vec<usize>,
-}

@@ -5,6 +5,7 @@ mod batch;
 mod error;
 mod event;
 mod log;
+mod meter;
 mod publishes;
 mod snapshot;
 mod time;
@@ -18,10 +19,11 @@ pub use self::event::{
 };
 pub use self::snapshot::{ConsumerSnapshot, LaneSnapshot, Ledger, Losses, NamespaceStats, Snapshot, TopicStats};
 
-pub(crate) use self::batch::{Batch, Content, Encoded, MessageId, record_size};
+pub(crate) use self::batch::{Batch, Content, MessageId, record_size};
 pub(crate) use self::args::Placeholder;
 pub(crate) use self::event::{Notice, Remains};
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
+pub(crate) use self::meter::{Charge, Encoded, Meter};
 pub(crate) use self::publishes::{Destination, Outcome, Publishes, Reply};
 pub(crate) use self::time::{Alarm, Time, Timers};
 

@@ -158,6 +158,14 @@ impl Ledger {
     pub fn balances(&self) -> bool {
         self.offered == self.delivered + self.superseded + self.lost + self.waiting
     }
+
+    pub(crate) fn add(&mut self, other: Ledger) {
+        self.offered += other.offered;
+        self.delivered += other.delivered;
+        self.superseded += other.superseded;
+        self.lost += other.lost;
+        self.waiting += other.waiting;
+    }
 }
 
 /// Lost messages, by reason.

@@ -176,14 +176,16 @@ policy_keys!(setters! { impl Namespace });
 /// Lists the namespace at `path`, with what its `parts` say of the whole.
 fn declare(draft: &mut Draft, path: &str, parts: &[&Namespace]) -> Result<(), ConfigError> {
     let section = namespace_key(path);
-    let plain = parts.iter().filter(|part| part.policy.topics.is_empty());
-    let mut auth_required = agreed(&section, "authRequired", plain.filter_map(|part| part.policy.auth_required))?;
+    let (plain, policies): (Vec<&Namespace>, _) = parts.iter().partition(|part| part.policy.topics.is_empty());
+    let mut auth_required =
+        agreed(&section, "authRequired", plain.iter().filter_map(|part| part.policy.auth_required))?;
     let wire_format = agreed(&section, "wireFormat", parts.iter().filter_map(|part| part.wire_format))?;
 
     let spec = &draft.spec;
     if !spec.namespaces.contains_key(path) && spec.topic_policies.iter().all(|policy| policy.namespace != path) {
-        let first = parts[0].policy.auth_required;
-        auth_required = auth_required.or(first.filter(|_| parts.iter().all(|part| part.policy.auth_required == first)));
+        let first = policies.first().and_then(|part| part.policy.auth_required);
+        let unanimous = policies.iter().all(|part| part.policy.auth_required == first);
+        auth_required = auth_required.or(first.filter(|_| unanimous));
         draft.set_by_code(section.clone());
     }
     for (key, set) in [("authRequired", auth_required.is_some()), ("wireFormat", wire_format.is_some())] {

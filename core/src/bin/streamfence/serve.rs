@@ -58,7 +58,7 @@ impl Serve {
         }
         match report.undelivered {
             0 => info!("stopped with every lane empty"),
-            left => warn!("stopped with {left} undelivered messages in {} lanes", report.lanes),
+            left => warn!("stopped with {left} undelivered messages in {} lane(s)", report.lanes),
         }
         Ok(ExitCode::SUCCESS)
     }

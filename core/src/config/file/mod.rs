@@ -81,6 +81,9 @@ impl Node {
 }
 
 fn read(root: Node) -> Result<Draft, ConfigError> {
+    if root.is_unset() {
+        return Err(ConfigError::new("", "there are no settings in it; write {} to mean the defaults"));
+    }
     let mut written = Lines::new();
     let spec = Spec::from_node(&root, "", &mut written)?;
     Ok(Draft { spec, file: None, written })

@@ -40,7 +40,12 @@ impl<T: FromNode> FromNode for Vec<T> {
 impl<T: FromNode> FromNode for BTreeMap<String, T> {
     fn from_node(node: &Node, key: &str, lines: &mut Lines) -> Result<Self, ConfigError> {
         let mut map = BTreeMap::new();
+        let top_level = keys::<Spec>();
         for (name, node) in entries(node, key)? {
+            // Under `staticTokens`, a line `authMode: TOKEN` would pass for a principal and its token.
+            if name.contains(char::is_uppercase) && top_level.contains(name) {
+                return Err(node.error(&child(key, name), "belongs at the top level; remove its indent"));
+            }
             let name = env::expand(name).map_err(|message| node.error(key, message))?;
             let value = node.read(&child(key, &name), lines).map_err(|mut error| {
                 // A name with no value may be a token with no name.

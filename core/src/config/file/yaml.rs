@@ -12,6 +12,7 @@ use serde_saphyr::{Error, MessageFormatter, NonFiniteFloatPolicy, Options, Spann
 use super::{ConfigError, NOT_UTF8, Node, Value};
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Node, ConfigError> {
+    let explain = |error| explain(&error, bytes);
     let mut root: Node = serde_saphyr::from_reader_with_options(bytes, options()).map_err(explain)?;
     serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |yaml| {
         Texts(&mut root).deserialize(yaml)
@@ -29,14 +30,17 @@ fn options() -> Options {
 }
 
 /// The parser's complaint, without the lines around it, which may hold secrets.
-fn explain(error: Error) -> ConfigError {
-    const QUOTE: &str = "check the indentation, and put a value in quotes if it has any of * & ! { } [ ] : # @ % \\";
+fn explain(error: &Error, bytes: &[u8]) -> ConfigError {
+    const HINT: &str = "look for a wrong indent, a missing comma, or a value such as \"*\" that needs quotes";
     let message = match error.original_error() {
         Error::IOError { .. } | Error::InvalidUtf8Input => NOT_UTF8.into(),
         Error::MultipleDocuments { .. } => "a second document starts here; remove the line ---".into(),
         Error::DuplicateMappingKey { key: Some(key), .. } => format!("{key:?} is set twice; keep one"),
         Error::UnsupportedTag { .. } => "a value that starts with ! is read as a tag; put it in quotes".into(),
-        other => format!("cannot be parsed: {}; {QUOTE}", UserMessageFormatter.format_message(other)),
+        _ if memchr::memmem::find(bytes, ":\u{a0}".as_bytes()).is_some() => {
+            "a no-break space follows a colon, as after copying from a web page; type a plain space".into()
+        }
+        other => format!("{}; {HINT}", UserMessageFormatter.format_message(other)),
     };
     ConfigError { line: error.location().map(|location| location.line()), ..ConfigError::new("", message) }
 }

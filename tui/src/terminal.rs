@@ -32,6 +32,11 @@ pub trait Screen {
 
     /// Draws the current state.
     fn draw(&self, area: Rect, buffer: &mut Buffer);
+
+    /// Whether the program has ended by itself.
+    fn is_over(&self) -> bool {
+        false
+    }
 }
 
 /// Notes a request to stop, so that the program can clean up before it ends.
@@ -56,14 +61,14 @@ impl Signals {
     }
 }
 
-/// Shows `screen` until it breaks, Ctrl-C is pressed, a signal arrives or any thread panics.
+/// Shows `screen` until it breaks or is over, Ctrl-C is pressed, a signal arrives or any thread panics.
 pub fn run(screen: &mut impl Screen, signals: &Signals) -> io::Result<()> {
     let _guard = Guard::take_terminal()?;
     let mut terminal = Terminal::new(CrosstermBackend::new(io::BufWriter::new(io::stdout())))?;
     let input = Input::start();
     let colour = theme::wants_colour();
     let mut touched = true;
-    while !signals.raised() {
+    while !signals.raised() && !screen.is_over() {
         if with_panics(|panics| panics.as_ref().is_some_and(|panics| !panics.is_empty())) {
             return Err(io::Error::other("a thread panicked"));
         }

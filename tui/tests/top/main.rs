@@ -2,3 +2,4 @@
 
 mod data;
 mod frames;
+mod live;

@@ -1,0 +1,87 @@
+//! The selected client in full, and the latest events.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::prelude::*;
+use streamfence_top::widgets::{self, Chart};
+use streamfence_top::{text, theme};
+
+use super::stream;
+use crate::audit::Verdict;
+use crate::board::{Board, Watched};
+use crate::scenario::Shape;
+use crate::stage::Fate;
+
+const LABEL: u16 = 8;
+
+pub fn draw(board: &Board, area: Rect, buffer: &mut Buffer) {
+    let beside = if area.width >= 116 { (area.width - 78).min(56) } else { 0 };
+    let [own, log] = area.layout(&Layout::horizontal([Fill(1), Length(beside)]));
+    client(board, own, buffer);
+    if !log.is_empty() {
+        events(board, log, buffer);
+    }
+}
+
+fn client(board: &Board, area: Rect, buffer: &mut Buffer) {
+    let client = board.chosen();
+    // A roster shows every stream already.
+    let with_stream = board.scenario.shape != Shape::Roster;
+    let legend =
+        if with_stream { stream::legend(&[Fate::Received, Fate::Lost, Fate::Replaced]) } else { Line::default() };
+    let inner = widgets::panel(Line::styled(format!("▸ {}", client.part.name), theme::ACCENT), legend, area, buffer);
+    if !client.joined {
+        return;
+    }
+    let width = inner.width - LABEL;
+    let mut rows =
+        vec![("server", widgets::equation(&client.lane.now.ledger, width)), ("client", vec![counted(client)])];
+    if with_stream {
+        rows.insert(0, ("stream", vec![stream::strip(client, width)]));
+    }
+    let needed = rows.iter().map(|(_, lines)| lines.len() as u16).sum::<u16>();
+    // In a low panel the sums matter more than the sentence, and the chart takes only what is left.
+    let mut said = widgets::wrap([Line::raw(client.lane.explain())], inner.width);
+    said.truncate(inner.height.saturating_sub(needed).into());
+    let [sentence, mut rest] = inner.layout(&Layout::vertical([Length(said.len() as u16), Fill(1)]));
+    Text::from(said).render(sentence, buffer);
+    for (label, lines) in rows {
+        let [row, below] = rest.layout(&Layout::vertical([Length(lines.len() as u16), Fill(1)]));
+        Text::from(lines).render(labelled(label, row, buffer), buffer);
+        rest = below;
+    }
+    let (top, style) = (client.lane.limit as f64, theme::ACCENT);
+    Chart { history: &client.backlog, value: |waiting| *waiting as f64, top, style }
+        .render(labelled("backlog", rest, buffer), buffer);
+}
+
+/// Draws a label at the foot of a row's left margin, and returns the rest of the row.
+fn labelled(label: &str, row: Rect, buffer: &mut Buffer) -> Rect {
+    let [margin, rest] = row.layout(&Layout::horizontal([Length(LABEL), Fill(1)]));
+    let line = if label == "backlog" { margin.rows().next_back() } else { margin.rows().next() };
+    Line::styled(label, theme::MUTED).render(line.unwrap_or_default(), buffer);
+    rest
+}
+
+/// The client's own count, and how it compares with the server's.
+fn counted(client: &Watched) -> Line<'static> {
+    let counts = &client.account.counts;
+    let own = format!("{} received, told of {} lost  ", text::count(counts.received), text::count(counts.told_lost));
+    let verdict = match client.verdict() {
+        Verdict::Exact => Span::styled("✓ matches", theme::GOOD),
+        Verdict::InTransit(count) | Verdict::DiedInTransit(count) => {
+            Span::styled(format!("✓ {} not yet confirmed", text::count(count)), theme::MUTED)
+        }
+        Verdict::Wrong(why) => Span::styled(format!("× {why}"), theme::BAD.bold()),
+    };
+    Line::from(vec![Span::raw(own), verdict])
+}
+
+fn events(board: &Board, area: Rect, buffer: &mut Buffer) {
+    let inner = widgets::panel("Events", "", area, buffer);
+    let line = |(at, what): &(u64, String)| Line::from(widgets::figure(&text::clock(*at), what));
+    let mut lines: Vec<_> = board.events.latest(inner.height).map(line).collect();
+    if lines.is_empty() {
+        lines.push(Line::styled("None yet.", theme::MUTED));
+    }
+    Text::from(lines).render(inner, buffer);
+}

@@ -43,8 +43,6 @@ impl Identity {
 }
 
 /// Whether a client may subscribe or publish to a concrete `topic` of `family`. The caller sees to expiry.
-///
-/// A private topic or a list of principals asks for a token even where `authRequired` is false.
 pub(crate) fn may_use(
     identity: Option<&Identity>,
     namespace: &str,

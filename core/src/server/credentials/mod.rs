@@ -40,14 +40,13 @@ impl Credentials {
         let (keys, key_file) = spec.jwt.as_ref().map(jwt::load).transpose()?.unzip();
         #[cfg(not(feature = "jwt"))]
         let keys = None;
-        let interval_ms = spec.tls.as_ref().map(|tls| tls.reload_interval_ms).filter(|ms| *ms > 0);
         Ok(Credentials {
             #[cfg(feature = "tls")]
-            tls: tls::Tls::load(spec)?,
+            tls: spec.tls.as_ref().map(tls::Tls::load).transpose()?,
             keys,
             #[cfg(feature = "jwt")]
             key_file: key_file.flatten(),
-            interval: interval_ms.map_or(RELOAD_INTERVAL, Duration::from_millis),
+            interval: spec.tls.as_ref().map_or(RELOAD_INTERVAL, |tls| Duration::from_millis(tls.reload_interval_ms)),
         })
     }
 
@@ -81,7 +80,7 @@ impl Credentials {
     fn into_reloads(self, mut on_keys: impl FnMut(JwtKeys) + Send + 'static) -> Vec<Box<dyn FnMut() + Send>> {
         let reloads: [Option<Box<dyn FnMut() + Send>>; _] = [
             #[cfg(feature = "tls")]
-            self.tls.filter(tls::Tls::reloads).map(|mut tls| Box::new(move || tls.reload()) as _),
+            self.tls.map(|mut tls| Box::new(move || tls.reload()) as _),
             #[cfg(feature = "jwt")]
             self.key_file.map(|mut file| Box::new(move || file.reload().into_iter().for_each(&mut on_keys)) as _),
         ];

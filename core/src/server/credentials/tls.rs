@@ -12,7 +12,7 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{Error, ServerConfig, SupportedProtocolVersion};
 
 use super::files::{Files, Source, Text};
-use crate::config::{Spec, TlsSpec, TlsVersion, TransportMode};
+use crate::config::{TlsSpec, TlsVersion};
 
 #[derive(Debug)]
 pub(super) struct Tls {
@@ -27,18 +27,14 @@ pub(super) struct Tls {
 struct Current(RwLock<Arc<CertifiedKey>>);
 
 impl Tls {
-    /// Gives nothing under `WS`, where the files need not exist.
-    pub fn load(spec: &Spec) -> Result<Option<Tls>, String> {
-        let Some(spec) = spec.tls.clone().filter(|_| spec.transport_mode == TransportMode::Wss) else {
-            return Ok(None);
-        };
+    pub fn load(spec: &TlsSpec) -> Result<Tls, String> {
         let files = Files::read([
             Source { key: "tls.certChainPemPath", path: spec.cert_chain_pem_path.clone() },
             Source { key: "tls.privateKeyPemPath", path: spec.private_key_pem_path.clone() },
         ]);
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc")]
         let provider = Arc::new(ring::default_provider());
-        let current = Arc::new(Current(RwLock::new(files.parse(|texts| certify(texts, &spec, &provider))?)));
+        let current = Arc::new(Current(RwLock::new(files.parse(|texts| certify(texts, spec, &provider))?)));
         let versions: &[&SupportedProtocolVersion] = match spec.protocol {
             TlsVersion::Tls12 => &[&TLS13, &TLS12],
             TlsVersion::Tls13 => &[&TLS13],
@@ -49,15 +45,11 @@ impl Tls {
             .with_no_client_auth()
             .with_cert_resolver(current.clone());
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Some(Tls { spec, files, current, config: Arc::new(config) }))
+        Ok(Tls { spec: spec.clone(), files, current, config: Arc::new(config) })
     }
 
     pub fn config(&self) -> Arc<ServerConfig> {
         self.config.clone()
-    }
-
-    pub fn reloads(&self) -> bool {
-        self.spec.reload_interval_ms > 0
     }
 
     pub fn reload(&mut self) {

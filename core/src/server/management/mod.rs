@@ -56,7 +56,7 @@ impl Management {
 
 /// tiny_http never shows us the sockets that it accepts, so they inherit their options from the listener.
 fn listen(host: &str, port: u16) -> io::Result<TcpListener> {
-    let listener = TcpListener::bind((host.trim_matches(['[', ']']), port))?;
+    let listener = TcpListener::bind((host, port))?;
     let socket = SockRef::from(&listener);
     socket.set_tcp_nodelay(true)?;
     socket.set_write_timeout(Some(PATIENCE))?;

@@ -139,12 +139,13 @@ impl Line {
         let Outgoing { kind, id, json, attachments } = packet;
         let text =
             Packet { kind, attachments: attachments.len(), namespace: &self.namespace, id, data: json }.to_text();
-        let size = attachments.iter().map(Vec::len).fold(text.len(), usize::max);
+        let mut state = lock(&self.state);
+        let link = state.link().map_err(Error::Io)?;
+        let size = attachments.iter().map(|bytes| link.weight(bytes.len())).fold(text.len(), usize::max);
         if size > self.max_payload {
             let limit = self.max_payload;
             return Err(Error::Invalid(format!("the packet has {size} bytes, and the server takes {limit}")));
         }
-        let mut state = lock(&self.state);
         let mut frames = [Frame::Text(text)].into_iter().chain(attachments.iter().cloned().map(Frame::Binary));
         frames.try_for_each(|frame| state.queue(frame)).map_err(Error::Io)?;
         Ok(state)

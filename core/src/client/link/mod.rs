@@ -34,6 +34,9 @@ pub(super) trait Link: Send {
     /// Adds a packet to the next write. This never blocks.
     fn queue(&mut self, frame: Frame) -> io::Result<()>;
 
+    /// How many bytes an attachment of this size counts toward the server's limit.
+    fn weight(&self, attachment: usize) -> usize;
+
     /// Writes what is queued, and tells whether it has all gone. With `block`, it waits for that.
     fn flush(&mut self, block: bool) -> io::Result<bool>;
 

@@ -92,6 +92,10 @@ impl Link for Polling {
         Ok(())
     }
 
+    fn weight(&self, attachment: usize) -> usize {
+        1 + BASE64.encode_len(attachment)
+    }
+
     fn flush(&mut self, block: bool) -> io::Result<bool> {
         let mut state = lock(&self.shared.state);
         state.check()?;

@@ -80,6 +80,10 @@ impl<S: Stream> Link for WebSocket<S> {
         self.write(message).map_err(to_io)
     }
 
+    fn weight(&self, attachment: usize) -> usize {
+        attachment
+    }
+
     fn flush(&mut self, block: bool) -> io::Result<bool> {
         self.get_mut().tcp_mut().set_blocking(block)?;
         match WebSocket::flush(self) {

@@ -10,6 +10,7 @@ mod publishing;
 mod recovery;
 mod reliable;
 mod retained;
+mod scale;
 mod spill;
 mod support;
 mod windows;

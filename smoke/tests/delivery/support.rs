@@ -48,9 +48,15 @@ impl Rig {
     }
 
     pub fn with(builder: ServerBuilder) -> Rig {
-        let (log, directory) = (Log::default(), tempfile::tempdir().unwrap());
-        let builder = builder.port(0).shutdown_drain_ms(0).spill_root_path(directory.path()).listener(log.clone());
-        Rig { server: builder.start().unwrap(), log, directory }
+        let log = Log::default();
+        Rig { log: log.clone(), ..Rig::unheard(builder.listener(log)) }
+    }
+
+    /// With an empty log, which takes no memory.
+    pub fn unheard(builder: ServerBuilder) -> Rig {
+        let directory = tempfile::tempdir().unwrap();
+        let server = builder.port(0).shutdown_drain_ms(0).spill_root_path(directory.path()).start().unwrap();
+        Rig { server, log: Log::default(), directory }
     }
 
     pub fn dialer(&self) -> ClientBuilder {

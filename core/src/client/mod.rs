@@ -20,6 +20,7 @@
 //! A lost connection is made again by the next calls, with every subscription, window and pause. What the server could
 //! not keep is reported as a [`Gap`].
 
+mod backlog;
 mod builder;
 mod error;
 mod event;

@@ -2,11 +2,12 @@
 //!
 //! Nothing happens between calls. The caller's thread moves the session on through [`Session::step`].
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
+use super::backlog::Backlog;
 use super::line::{Line, Outgoing};
 use super::link::{Endpoint, Frame, Link, Terms};
 use super::subscription::Lane;
@@ -14,9 +15,6 @@ use super::{Error, Event, Gap, Subscribed, wire};
 use crate::protocol::engineio::{CLOSE, PING};
 use crate::protocol::packet::{Kind, Packet};
 use crate::{Args, ControlAction, ErrorCode, GapReason};
-
-/// The most bytes of events that requests may read past on the way to their answers.
-const MAX_BACKLOG: usize = 32 << 20;
 
 pub(super) struct Settings {
     pub endpoint: Endpoint,
@@ -34,9 +32,7 @@ pub(super) struct Session {
     pid: Option<String>,
     /// Connections that have failed since one last worked.
     failures: u32,
-    /// Events that the caller has not taken, with their sizes.
-    backlog: VecDeque<(Event, usize)>,
-    backlog_bytes: usize,
+    backlog: Backlog,
     /// A packet whose attachments are still coming.
     partial: Option<(String, Vec<Vec<u8>>)>,
     last_callback: u64,
@@ -69,8 +65,7 @@ impl Session {
             phase: Phase::Ended(None),
             pid: None,
             failures: 0,
-            backlog: VecDeque::new(),
-            backlog_bytes: 0,
+            backlog: Backlog::default(),
             partial: None,
             last_callback: 0,
             renewals: HashMap::new(),
@@ -90,8 +85,7 @@ impl Session {
     pub fn recv(&mut self, timeout: Duration) -> Result<Option<Event>, Error> {
         let start = Instant::now();
         loop {
-            if let Some((event, size)) = self.backlog.pop_front() {
-                self.backlog_bytes -= size;
+            if let Some(event) = self.backlog.pop() {
                 return Ok(Some(event));
             }
             let left = timeout.saturating_sub(start.elapsed());
@@ -122,9 +116,7 @@ impl Session {
 
     /// Sends an event and waits for its callback's arguments. Events that come first are kept.
     pub fn call(&mut self, json: &str, attachments: &[Vec<u8>]) -> Result<Args, Error> {
-        if self.backlog_bytes > MAX_BACKLOG {
-            return Err(Error::Backlog);
-        }
+        self.backlog.check_room()?;
         self.last_callback += 1;
         let id = self.last_callback;
         self.answer = (id, None);
@@ -132,14 +124,12 @@ impl Session {
         let start = Instant::now();
         loop {
             if let Some(args) = self.answer.1.take() {
-                return Ok(args);
+                // A refusal comes as an `error` event too, which also tells it from an application's own answer.
+                let refusal = wire::refusal(&args).and_then(|refusal| self.backlog.withdraw(&refusal));
+                return refusal.map_or(Ok(args), |refusal| Err(Error::Refused(refusal)));
             }
             if !self.line().is_some_and(|current| Arc::ptr_eq(current, &line)) {
                 return Err(Error::Io(io::Error::new(io::ErrorKind::ConnectionAborted, "it ended before the answer")));
-            }
-            // An answer overtakes the server's queue, so one request reads no more than the sockets held.
-            if self.backlog_bytes > 2 * MAX_BACKLOG {
-                return Err(Error::Backlog);
             }
             self.step_toward(start)?;
         }
@@ -160,7 +150,7 @@ impl Session {
         };
         log::debug!("no connection to {}: {why}", self.settings.namespace);
         if self.line().is_some() {
-            self.keep(Event::Disconnected(why.to_string()), 0);
+            self.backlog.push(Event::Disconnected(why.to_string()), 0);
         }
         let full = first.saturating_mul(1 << self.failures.min(31)).min(longest);
         let wait = full - full / 512 * (getrandom::u32().unwrap_or(0) % 256);
@@ -180,6 +170,7 @@ impl Session {
     /// One step of a request that began at `start`.
     fn step_toward(&mut self, start: Instant) -> Result<(), Error> {
         let left = self.settings.endpoint.timeout.checked_sub(start.elapsed()).ok_or(Error::Timeout)?;
+        self.backlog.check_headroom()?;
         self.step(left).map(drop)
     }
 
@@ -289,14 +280,14 @@ impl Session {
                 if packet.id == Some(self.answer.0) {
                     self.answer.1 = Some(args);
                 } else if let Some(topic) = packet.id.and_then(|id| self.renewals.remove(&id)) {
-                    self.on_renewal(line, topic, wire::answer(&args))?;
+                    self.on_renewal(topic, &args);
                 }
             }
             Kind::Event => {
                 let size = packet.data.len() + attachments.iter().map(Vec::len).sum::<usize>();
                 let event = wire::event(packet.data, packet.id, attachments, Arc::downgrade(line))?;
                 if let Some(event) = event.and_then(|event| self.screen(event)) {
-                    self.keep(event, size);
+                    self.backlog.push(event, size);
                 }
             }
         }
@@ -304,41 +295,36 @@ impl Session {
     }
 
     fn on_welcome(&mut self, line: &Arc<Line>, welcome: wire::Welcome) {
+        let recovered = self.pid.is_some() && self.pid == welcome.pid;
         if !self.id.is_empty() {
-            self.keep(Event::Reconnected { recovered: self.pid.is_some() && self.pid == welcome.pid }, 0);
+            self.backlog.push(Event::Reconnected { recovered }, 0);
         }
         (self.id, self.pid, self.failures) = (welcome.sid, welcome.pid, 0);
         self.phase = Phase::Up(line.clone());
-        for (topic, lane) in &self.lanes {
+        for (topic, lane) in &mut self.lanes {
             self.last_callback += 1;
             self.renewals.insert(self.last_callback, topic.clone());
-            let json = wire::subscribe(&lane.subscription);
-            // It was sent once, so only a broken link can refuse it, and the next read finds that.
-            let _ = line.send_soon(Outgoing { id: Some(self.last_callback), ..Outgoing::new(Kind::Event, &json) });
+            lane.begin_renewal(recovered);
+            // These were sent once, so only a broken link can refuse them, and the next read finds that.
+            let send = |id, json: String| drop(line.send_soon(Outgoing { id, ..Outgoing::new(Kind::Event, &json) }));
+            send(Some(self.last_callback), wire::subscribe(&lane.subscription));
+            if lane.paused {
+                send(None, wire::control(topic, ControlAction::Pause, None));
+            }
         }
     }
 
-    fn on_renewal(&mut self, line: &Arc<Line>, topic: String, answer: Result<Subscribed, Error>) -> io::Result<()> {
-        let Some(lane) = self.lanes.get_mut(&topic) else { return Ok(()) };
-        match answer {
+    fn on_renewal(&mut self, topic: String, answer: &Args) {
+        match answer.parse::<Subscribed>(0) {
             Ok(subscribed) => {
-                if lane.paused {
-                    let pause = wire::control(&topic, ControlAction::Pause, None);
-                    line.send_soon(Outgoing::new(Kind::Event, &pause)).map_err(io::Error::other)?;
-                }
-                if !subscribed.resumed {
-                    lane.restart();
-                    self.keep(Event::Gap(Gap { topic, count: None, reason: GapReason::Reconnect, seq: None }), 0);
+                if self.lanes.get_mut(&topic).is_some_and(|lane| !lane.end_renewal(subscribed.resumed)) {
+                    self.backlog
+                        .push(Event::Gap(Gap { topic, count: None, reason: GapReason::Reconnect, seq: None }), 0);
                 }
             }
-            Err(Error::Refused(mut refusal)) => {
-                self.lanes.remove(&topic);
-                refusal.topic = Some(topic);
-                self.keep(Event::Error(refusal), 0);
-            }
-            Err(error) => return Err(io::Error::other(error)),
+            // The caller hears of it through the `error` event.
+            Err(_) => drop(self.lanes.remove(&topic)),
         }
-        Ok(())
     }
 
     /// Updates the lanes from an event, and leaves out a gap that was already reported.
@@ -349,19 +335,15 @@ impl Session {
                 None => Some(Event::Gap(gap)),
             },
             Event::Error(refusal) => {
-                // Subscribing again would take the consumer back, and the two clients would fight over it.
-                if let (Some(ErrorCode::ConsumerReplaced), Some(topic)) = (refusal.code, &refusal.topic) {
+                // Subscribing again would take the consumer back from its new client, or undo its removal.
+                if let (Some(ErrorCode::ConsumerReplaced | ErrorCode::NotSubscribed), Some(topic)) =
+                    (refusal.code, &refusal.topic)
+                {
                     self.lanes.remove(topic);
                 }
                 Some(Event::Error(refusal))
             }
             event => Some(event),
         }
-    }
-
-    fn keep(&mut self, event: Event, size: usize) {
-        let size = size + size_of::<Event>();
-        self.backlog_bytes += size;
-        self.backlog.push_back((event, size));
     }
 }

@@ -69,11 +69,22 @@ pub(super) struct Lane {
     pub paused: bool,
     /// The first position and the count of recent gaps.
     gaps: VecDeque<(u64, u64)>,
+    renewal: Renewal,
+}
+
+/// Whether `resumed` can be believed.
+#[derive(Clone, Copy, PartialEq)]
+enum Renewal {
+    Safe,
+    /// A subscription that may have made a new lane has no answer yet.
+    Asked,
+    /// Its answer was lost, so the next one may be resuming that new lane.
+    Doubtful,
 }
 
 impl Lane {
     pub fn new(subscription: Subscription) -> Lane {
-        Lane { subscription, paused: false, gaps: VecDeque::new() }
+        Lane { subscription, paused: false, gaps: VecDeque::new(), renewal: Renewal::Safe }
     }
 
     /// The part of a gap that has not been reported. A repeat may have grown by merging with later losses.
@@ -91,9 +102,22 @@ impl Lane {
         Some(gap)
     }
 
-    /// The server has a new lane, whose positions may repeat the old one's.
-    pub fn restart(&mut self) {
-        self.gaps.clear();
+    pub fn begin_renewal(&mut self, recovered: bool) {
+        self.renewal = match self.renewal {
+            Renewal::Safe if recovered => Renewal::Safe,
+            Renewal::Safe => Renewal::Asked,
+            Renewal::Asked | Renewal::Doubtful => Renewal::Doubtful,
+        };
+    }
+
+    /// Takes the server's answer, and tells whether the lane is surely the one that the client had.
+    pub fn end_renewal(&mut self, resumed: bool) -> bool {
+        let survived = std::mem::replace(&mut self.renewal, Renewal::Safe) != Renewal::Doubtful && resumed;
+        if !survived {
+            // A new lane's positions may repeat the old one's.
+            self.gaps.clear();
+        }
+        survived
     }
 }
 
@@ -101,6 +125,18 @@ impl Lane {
 mod tests {
     use super::*;
     use crate::GapReason;
+
+    #[test]
+    fn a_lane_that_an_unanswered_renewal_may_have_made_is_not_believed() {
+        let mut lane = Lane::new("t".into());
+        let mut survives = |sessions_recovered: &[bool], resumed| {
+            sessions_recovered.iter().for_each(|recovered| lane.begin_renewal(*recovered));
+            lane.end_renewal(resumed)
+        };
+        assert!(survives(&[true, true], true) && survives(&[true, false], true));
+        assert!(!survives(&[false], false) && !survives(&[false, true], true));
+        assert!(survives(&[true], true));
+    }
 
     #[test]
     fn a_repeated_gap_is_counted_once() {

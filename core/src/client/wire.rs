@@ -50,16 +50,18 @@ pub(super) fn arguments(event: Option<&str>, args: &Args) -> Result<String, Erro
     Ok(json)
 }
 
-/// Reads what a request's callback got.
+/// Reads the answer to a request.
 pub(super) fn answer<T: DeserializeOwned>(args: &Args) -> Result<T, Error> {
+    args.parse(0).map_err(|error| Error::Io(error.into()))
+}
+
+/// Reads a callback's arguments as `{error}`.
+pub(super) fn refusal(args: &Args) -> Option<Refusal> {
     #[derive(Deserialize)]
     struct Failure {
         error: Refusal,
     }
-    match args.parse::<Failure>(0) {
-        Ok(failure) => Err(Error::Refused(failure.error)),
-        Err(_) => args.parse(0).map_err(|error| Error::Io(error.into())),
-    }
+    args.parse(0).ok().map(|Failure { error }| error)
 }
 
 /// Reads the body of a CONNECT_ERROR.

@@ -67,6 +67,9 @@ pub(crate) trait Host {
     /// Queues a call, if there is a handler for it, and tells whether there is. A disconnect is never refused.
     fn call(&mut self, client: &ClientInfo, call: Call) -> Result<bool, Full>;
 
+    /// Bytes that nobody can guess, for ids.
+    fn random(&mut self) -> [u8; 15];
+
     fn has_validator(&self) -> bool;
 
     /// Queues a question, whose answer comes back as [`Command::Verdict`].

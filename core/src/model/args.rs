@@ -90,6 +90,10 @@ impl Args {
         out.push(']');
     }
 
+    pub(crate) fn into_attachments(self) -> Vec<Vec<u8>> {
+        self.attachments
+    }
+
     /// About how many bytes of memory these take.
     pub(crate) fn footprint(&self) -> usize {
         self.text.len() + size_of_val(&*self.ends) + self.attachments.iter().map(Vec::len).sum::<usize>()

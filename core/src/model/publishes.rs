@@ -10,7 +10,7 @@ pub(crate) type Reply<T> = SyncSender<T>;
 pub(crate) type Outcome = Result<Receipt, PublishError>;
 
 /// Where one message is going.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Destination<'a> {
     /// An index into `Routes::families`.
     pub family: usize,

@@ -49,6 +49,17 @@ pub(crate) enum Message<'a> {
     Nothing,
 }
 
+impl Message<'_> {
+    /// The size of its data, inflated.
+    pub fn len(&self) -> usize {
+        match self {
+            Message::Text(text) => text.len(),
+            Message::Binary(bytes) => bytes.len(),
+            _ => 0,
+        }
+    }
+}
+
 /// The state between a connection's frames. It owns memory only while a message is in fragments.
 #[derive(Debug, Default)]
 pub(crate) struct Reader {

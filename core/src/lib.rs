@@ -8,6 +8,7 @@ pub mod config;
 mod delivery;
 mod engine;
 mod model;
+mod net;
 mod protocol;
 mod server;
 mod store;

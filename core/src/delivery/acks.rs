@@ -162,7 +162,9 @@ impl Lane {
         if let Some(Sent { run: Some(run), .. }) = given_up {
             self.count_lost(1, Some(GapReason::RetryExhausted), context);
             context.report(&self.cold.info, &run, Fate::RetryExhausted);
-            context.out.notify(|| Notice::RetryExhausted(self.info(), QueuedMessage::of(run.batch(), run.range().start)));
+            context
+                .out
+                .notify(|| Notice::RetryExhausted(self.info(), QueuedMessage::of(run.batch(), run.range().start)));
         }
         self.start_timer(context);
         self.wake(context);

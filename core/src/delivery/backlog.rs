@@ -64,7 +64,14 @@ impl Backlog {
             }
             _ => {
                 let since = run.batch().published;
-                self.parts.push_back(Part::Stored(Stored { segment, first_seq: run.seq(), end_seq, count, bytes, since }));
+                self.parts.push_back(Part::Stored(Stored {
+                    segment,
+                    first_seq: run.seq(),
+                    end_seq,
+                    count,
+                    bytes,
+                    since,
+                }));
             }
         }
     }

@@ -114,7 +114,8 @@ impl Lane {
             context.report(&self.cold.info, run, Fate::Closed);
             Remains::Memory(run.batch().clone(), run.range())
         };
-        remains.extend(self.window.iter().flat_map(|window| window.runs()).chain(self.queue.runs()).map(&mut in_memory));
+        remains
+            .extend(self.window.iter().flat_map(|window| window.runs()).chain(self.queue.runs()).map(&mut in_memory));
         for part in self.backlog.iter().flat_map(|backlog| &backlog.parts) {
             match part {
                 Part::Loaded(run) => remains.push(in_memory(run)),

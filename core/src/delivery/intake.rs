@@ -184,7 +184,11 @@ impl Delivery {
                 offered += 1;
                 lane.ledger.offered += count;
                 // A reliable lane holds what it has sent, so the transport makes no difference to its room.
-                if reliable { lane.admit(run.clone(), context) } else { lane.fresh.push_back(run.clone()) }
+                if reliable {
+                    lane.admit(run.clone(), context)
+                } else {
+                    lane.fresh.push_back(run.clone())
+                }
                 lane.wake(context);
                 lane.fresh.len() == 1
             });

@@ -28,7 +28,8 @@ impl Room {
 impl Lane {
     /// What the lane's memory has left.
     pub fn room(&self, policy: &TopicPolicy) -> Room {
-        let mut room = Room { messages: policy.max_queued_messages_per_client, bytes: policy.max_queued_bytes_per_client };
+        let mut room =
+            Room { messages: policy.max_queued_messages_per_client, bytes: policy.max_queued_bytes_per_client };
         let (messages, bytes) = self.load();
         room.spend(messages, bytes);
         room
@@ -77,7 +78,8 @@ impl Lane {
         }
         self.ledger.superseded += 1;
         let dropped = self.drop_excess(context);
-        (dropped > 0 || matches!(policy.overflow_action, OverflowAction::Coalesce | OverflowAction::SnapshotOnly)).into()
+        (dropped > 0 || matches!(policy.overflow_action, OverflowAction::Coalesce | OverflowAction::SnapshotOnly))
+            .into()
     }
 
     /// Takes at least one message from the front of `run`, and tells for how many the overflow action acted.

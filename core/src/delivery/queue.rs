@@ -14,8 +14,10 @@ pub(super) struct Queue {
     /// The position of the first entry. Positions let `places` outlast changes at the front.
     head: usize,
     /// Where each replaceable message waits: first the broadcasts, then those for this lane alone.
-    places: Option<Box<[HashMap<Rc<str>, usize>; 2]>>,
+    places: Option<Box<[Places; 2]>>,
 }
+
+type Places = HashMap<Rc<str>, usize>;
 
 #[derive(Debug)]
 pub(super) enum Entry {

@@ -30,7 +30,8 @@ impl Delivery {
         if limit == 0 {
             return Vec::new();
         }
-        let rank = |(index, lane): (usize, &Lane)| (Reverse((self.lag_ms(lane), lane.waiting(), lane.ledger.lost)), index);
+        let rank =
+            |(index, lane): (usize, &Lane)| (Reverse((self.lag_ms(lane), lane.waiting(), lane.ledger.lost)), index);
         let mut ranked: Vec<_> = self.lanes.iter().map(rank).collect();
         if limit < ranked.len() {
             ranked.select_nth_unstable(limit);

@@ -109,7 +109,8 @@ impl Lane {
     }
 
     fn send_retained(&mut self, sink: &mut impl Sink, context: &mut Context) -> bool {
-        let Some(value) = context.topic.retained.as_ref().and_then(|values| values.first_in(self.replay.clone())) else {
+        let Some(value) = context.topic.retained.as_ref().and_then(|values| values.first_in(self.replay.clone()))
+        else {
             self.replay = 0..0;
             return true;
         };
@@ -164,7 +165,8 @@ impl Lane {
         }
         match &mut self.window {
             Some(window) => {
-                let (first, run) = (run.batch().id(run.range().start), reliable.then(|| run.clone().split_front(taken)));
+                let (first, run) =
+                    (run.batch().id(run.range().start), reliable.then(|| run.clone().split_front(taken)));
                 window.push(Sent { first, count: taken, ordinal, run, replayed });
                 window.unmarked = context.family.by_callback && !(last && taken == count);
             }

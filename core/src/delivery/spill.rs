@@ -96,7 +96,8 @@ impl Delivery {
             ceiling => quota.min(ceiling.unwrap_or(quota)),
         };
         while shelf.bytes.get() > quota {
-            let Some((age, topic)) = shelf.segments.borrow().first_key_value().map(|(age, topic)| (*age, *topic)) else {
+            let Some((age, topic)) = shelf.segments.borrow().first_key_value().map(|(age, topic)| (*age, *topic))
+            else {
                 return;
             };
             for id in self.topics[topic].lanes.clone() {

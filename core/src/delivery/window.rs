@@ -121,7 +121,9 @@ impl Window {
 
     pub fn push_gap(&mut self, gap: Gap) {
         let mut earlier = self.flight.iter_mut().rev();
-        if self.gaps < MAX_GAPS || !earlier.any(|item| if let Item::Gap(last) = item { last.absorb(gap) } else { false }) {
+        if self.gaps < MAX_GAPS
+            || !earlier.any(|item| if let Item::Gap(last) = item { last.absorb(gap) } else { false })
+        {
             self.gaps += 1;
             self.flight.push_back(Item::Gap(gap));
         }
@@ -194,7 +196,8 @@ impl Window {
     /// Removes the gap at `index` of both lists together, or `count` messages at `from` in that item.
     fn cut(&mut self, index: usize, from: u32, count: u32) -> Option<Sent> {
         let flying = index < self.flight.len();
-        let (index, list) = if flying { (index, &mut self.flight) } else { (index - self.flight.len(), &mut self.again) };
+        let (index, list) =
+            if flying { (index, &mut self.flight) } else { (index - self.flight.len(), &mut self.again) };
         let Item::Sent(rest) = &mut list[index] else {
             list.remove(index);
             self.gaps -= usize::from(flying);

@@ -76,7 +76,8 @@ impl Engine {
     ) -> Result<Option<Identity>, Halt> {
         let client = &self.clients[key];
         let (Some(session), AuthMode::Token) = (client.session, self.spec.auth_mode) else { return Ok(None) };
-        let (namespace, own, protected) = (client.namespace, client.proof.clone(), self.routes.families[family].protected);
+        let (namespace, own, protected) =
+            (client.namespace, client.proof.clone(), self.routes.families[family].protected);
         let token = token.filter(|token| !token.is_empty());
         let token = token.or(own.as_ref().and_then(|own| own.token.as_deref()).filter(|_| protected));
         let attempt = |token| Attempt { session, namespace, token, topic: Some(topic), established: own.is_some() };
@@ -87,7 +88,8 @@ impl Engine {
         };
         let (identity, client) = (proof.as_ref().map(|proof| &proof.identity), &self.clients[key]);
         if !auth::may_use(identity, &client.info.namespace, &self.routes.families[family], topic, access) {
-            let why = if identity.is_some() { "the token does not cover this topic" } else { "this topic needs a token" };
+            let why =
+                if identity.is_some() { "the token does not cover this topic" } else { "this topic needs a token" };
             return Err(self.deny(session, namespace, why));
         }
         let identity = identity.cloned();
@@ -165,13 +167,18 @@ impl Engine {
         let client = &self.clients[key];
         let Some(session) = client.session else { return };
         let identities = client.lanes.iter().filter_map(|held| held.identity.as_deref());
-        let expires = identities.chain(client.proof.iter().map(|proof| &proof.identity)).filter_map(|it| it.expires).min();
+        let expires =
+            identities.chain(client.proof.iter().map(|proof| &proof.identity)).filter_map(|it| it.expires).min();
         let has_open_lane = client.lanes.iter().any(|held| !self.routes.families[held.family].protected);
         let probation = client.probation.as_ref().map(|probation| probation.0).filter(|_| !has_open_lane);
         if expires.is_some_and(|at| at <= self.now) {
             self.send_error(key, ErrorCode::AuthRejected, "the token has expired", None, None);
             self.leave(key, DisconnectReason::Unauthorized);
-            self.close_session(session, Closing::new(code::POLICY, "the token has expired"), DisconnectReason::TransportLost);
+            self.close_session(
+                session,
+                Closing::new(code::POLICY, "the token has expired"),
+                DisconnectReason::TransportLost,
+            );
         } else if probation.is_some_and(|at| at <= self.now) {
             const WHY: &str = "no token came within connectTimeoutMs";
             self.send_error(key, ErrorCode::AuthRejected, WHY, None, None);
@@ -242,7 +249,8 @@ impl Engine {
             Verdict::Listed(identity) if heard => return Ok(Proof { identity, token: None }),
             Verdict::Expired => {
                 self.report_auth(session, namespace, "the token has expired", false);
-                let code = if established || topic.is_some() { ErrorCode::AuthRejected } else { ErrorCode::TokenExpired };
+                let code =
+                    if established || topic.is_some() { ErrorCode::AuthRejected } else { ErrorCode::TokenExpired };
                 return Err(Halt::refuse(code, "the token has expired"));
             }
             Verdict::Unfit(reason) => {
@@ -251,7 +259,9 @@ impl Engine {
             }
             Verdict::Unknown(_) if heard && self.host.has_validator() => {
                 match self.sessions[session].verdicts.as_mut().and_then(|verdicts| verdicts.fresh.take()) {
-                    Some(Ok(name)) => return Ok(Proof { identity: Identity::named(name.into()), token: Some(token.into()) }),
+                    Some(Ok(name)) => {
+                        return Ok(Proof { identity: Identity::named(name.into()), token: Some(token.into()) });
+                    }
                     Some(Err(reason)) => reason.replace(token, "***"),
                     None => return Err(self.ask(session, namespace, token, topic)),
                 }
@@ -284,9 +294,18 @@ impl Engine {
         let (stats, address) = (&mut self.namespaces[namespace].stats, self.sessions[session].address);
         *if rate_limited { &mut stats.auth_rate_limited } else { &mut stats.auth_rejected } += 1;
         let namespace = &self.routes.namespaces[namespace].path;
-        self.logbook.warn(Subject::Auth, self.now, format_args!("refused {address} in {namespace}: {}", Quoted(reason)));
+        self.logbook.warn(
+            Subject::Auth,
+            self.now,
+            format_args!("refused {address} in {namespace}: {}", Quoted(reason)),
+        );
         self.delivery.out.notify(|| {
-            Notice::AuthFailure(AuthFailure { namespace: namespace.clone(), address, reason: reason.into(), rate_limited })
+            Notice::AuthFailure(AuthFailure {
+                namespace: namespace.clone(),
+                address,
+                reason: reason.into(),
+                rate_limited,
+            })
         });
     }
 }

@@ -91,7 +91,14 @@ impl Engine {
         }
     }
 
-    pub(super) fn send_error(&mut self, key: usize, code: ErrorCode, message: &str, topic: Option<&str>, callback: Option<u64>) {
+    pub(super) fn send_error(
+        &mut self,
+        key: usize,
+        code: ErrorCode,
+        message: &str,
+        topic: Option<&str>,
+        callback: Option<u64>,
+    ) {
         let Some(client) = self.clients.get(key) else { return };
         let queue = self.namespaces[client.namespace].dialect == Dialect::Queue;
         let topic = topic.filter(|topic| !queue && topic.len() <= MAX_NAME);

@@ -11,19 +11,42 @@ use crate::model::{
 
 #[derive(Debug)]
 pub(crate) enum Command {
-    Publish { messages: Publishes, wait: Duration, reply: Option<Reply<Vec<Outcome>>> },
-    Emit { client: Arc<str>, args: Args, kind: EmitKind, reply: Reply<Result<Args, EmitError>> },
-    Disconnect { client: Arc<str>, reply: Reply<bool> },
+    Publish {
+        messages: Publishes,
+        wait: Duration,
+        reply: Option<Reply<Vec<Outcome>>>,
+    },
+    Emit {
+        client: Arc<str>,
+        args: Args,
+        kind: EmitKind,
+        reply: Reply<Result<Args, EmitError>>,
+    },
+    Disconnect {
+        client: Arc<str>,
+        reply: Reply<bool>,
+    },
     /// The validator's answer: a principal, or why not.
-    Verdict { question: u64, answer: Result<String, String> },
+    Verdict {
+        question: u64,
+        answer: Result<String, String>,
+    },
     Keys(JwtKeys),
     Store(Vec<StoreReply>),
     /// The listener is done with an ended lane's stored messages.
-    Release { claim: u64 },
-    Snapshot { lanes: usize, reply: Reply<Snapshot> },
+    Release {
+        claim: u64,
+    },
+    Snapshot {
+        lanes: usize,
+        reply: Reply<Snapshot>,
+    },
     Health(Reply<bool>),
     Consumers(Reply<Vec<ConsumerSnapshot>>),
-    RemoveConsumer { consumer: ConsumerSnapshot, reply: Reply<bool> },
+    RemoveConsumer {
+        consumer: ConsumerSnapshot,
+        reply: Reply<bool>,
+    },
     Stop,
 }
 

@@ -41,11 +41,20 @@ pub(super) enum State {
     Head,
     Post(Box<Post>),
     /// A poll that waits for something to carry.
-    Poll { session: usize, responder: Box<Responder> },
+    Poll {
+        session: usize,
+        responder: Box<Responder>,
+    },
     /// A poll whose answer is being written. If it breaks now, the session has lost data.
-    Answering { session: usize, keep_alive: bool },
+    Answering {
+        session: usize,
+        keep_alive: bool,
+    },
     /// A session's WebSocket, or the one that it is upgrading to.
-    Socket { session: usize, reader: Reader },
+    Socket {
+        session: usize,
+        reader: Reader,
+    },
     /// The last bytes are being written.
     Closing,
     /// Our side is shut. Closing outright before the peer does could reset the stream and destroy those bytes.
@@ -57,7 +66,9 @@ impl State {
     pub fn session(&self) -> Option<usize> {
         match self {
             State::Post(post) => Some(post.session),
-            State::Poll { session, .. } | State::Answering { session, .. } | State::Socket { session, .. } => Some(*session),
+            State::Poll { session, .. } | State::Answering { session, .. } | State::Socket { session, .. } => {
+                Some(*session)
+            }
             _ => None,
         }
     }
@@ -197,7 +208,10 @@ impl Engine {
         match connection.state {
             _ if deadline.is_none_or(|at| at > self.now) => self.set_deadline(key, deadline),
             State::Head if !connection.unread.is_empty() => {
-                self.refuse_and_close(key, Refusal::new(408, "the request head took longer than 10 s, which is the limit"));
+                self.refuse_and_close(
+                    key,
+                    Refusal::new(408, "the request head took longer than 10 s, which is the limit"),
+                );
             }
             State::Post(_) => self.refuse_and_close(key, Refusal::new(408, "the body came slower than 1 KiB a second")),
             _ => self.hang_up(key),

@@ -135,7 +135,8 @@ impl Engine {
         let session = &self.sessions[key];
         let Some(backlog) = &session.backlog else { return };
         if backlog.partial.as_ref().is_some_and(|(_, _, due)| *due <= self.now) {
-            let arriving = session.connection.iter().chain(&session.post).any(|key| self.connections[*key].charge.bytes() > 0);
+            let arriving =
+                session.connection.iter().chain(&session.post).any(|key| self.connections[*key].charge.bytes() > 0);
             if !arriving {
                 return self.break_off(key, Closing::new(code::POLICY, "an attachment did not come within 10 s"));
             }
@@ -179,7 +180,11 @@ impl Engine {
             return Err(Closing::new(code::POLICY, "more than 4096 requests wait for a token check or an upgrade"));
         }
         backlog.count(held.footprint(), 0);
-        if retried { backlog.deferred.push_front(held) } else { backlog.deferred.push_back(held) }
+        if retried {
+            backlog.deferred.push_front(held)
+        } else {
+            backlog.deferred.push_back(held)
+        }
         self.arm_session(key);
         Ok(())
     }

@@ -28,7 +28,16 @@ pub(super) struct Heartbeat {
 impl Heartbeat {
     pub fn new(now: Time, spec: &Spec) -> Heartbeat {
         let next_ping = now.after_ms(spec.ping_interval_ms);
-        Heartbeat { pings: 0, pongs: 0, ping_due: false, moved: now, next_ping, owed: None, next_look: now, probes: vec![] }
+        Heartbeat {
+            pings: 0,
+            pongs: 0,
+            ping_due: false,
+            moved: now,
+            next_ping,
+            owed: None,
+            next_look: now,
+            probes: vec![],
+        }
     }
 
     fn deadline(&self, spec: &Spec) -> Option<Time> {
@@ -106,7 +115,8 @@ impl Engine {
             Some((DisconnectReason::PingTimeout, "no heartbeat came within pingTimeoutMs"))
         } else {
             let deadline = session.vacant.map(|since| since.after_ms(self.spec.connect_timeout_ms));
-            passed(deadline).then_some((DisconnectReason::ProtocolError, "no namespace was joined within connectTimeoutMs"))
+            passed(deadline)
+                .then_some((DisconnectReason::ProtocolError, "no namespace was joined within connectTimeoutMs"))
         };
         if let Some((reason, text)) = timeout {
             session.replies.clear();

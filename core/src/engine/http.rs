@@ -7,10 +7,10 @@ use super::Engine;
 use super::connection::{HEAD_TIMEOUT_MS, State};
 use super::logbook::{Quoted, Subject};
 use crate::model::{DisconnectReason, Time};
-use crate::protocol::wire::Outgoing;
 use crate::protocol::engineio::{Carrier, Framing, Version};
 use crate::protocol::http::{self, Body, Head, Refusal, Responder};
 use crate::protocol::websocket::{Closing, Reader};
+use crate::protocol::wire::Outgoing;
 use crate::protocol::{deflate, engineio};
 
 /// Longer than proxies keep an idle connection, so that they close it and never race with us.
@@ -78,7 +78,9 @@ impl Engine {
         let (session, octets, body) = (post.session, post.octets, std::mem::take(&mut post.body.bytes));
         let (version, mut rest) = (self.sessions[session].framing.version, &body[post.handled..]);
         // The packets may end the session, which must then leave this request for us to answer.
-        let State::Post(mut post) = std::mem::replace(&mut self.connections[key].state, State::Head) else { return None };
+        let State::Post(mut post) = std::mem::replace(&mut self.connections[key].state, State::Head) else {
+            return None;
+        };
         self.sessions[session].post = None;
         let mut result = Ok(());
         while !rest.is_empty() && result.is_ok() && self.sessions.contains(session) {
@@ -144,7 +146,7 @@ impl Engine {
             return Err(Refusal::new(404, "Not found: Socket.IO is served at the configured path"));
         }
         self.check_origin(head, responder)?;
-        if head.method != "POST" && head.body(0) .map_or(true, |body| body.is_some()) {
+        if head.method != "POST" && head.body(0).map_or(true, |body| body.is_some()) {
             return Err(Refusal::new(400, "only a POST may have a body"));
         }
         if head.method == "OPTIONS" {
@@ -168,7 +170,11 @@ impl Engine {
             _ => return Err(UNSUPPORTED_VERSION),
         };
         let Some(sid) = parameter("sid") else {
-            return if head.method == "GET" { self.handshake(key, head, responder, version, websocket) } else { Err(BAD_METHOD) };
+            return if head.method == "GET" {
+                self.handshake(key, head, responder, version, websocket)
+            } else {
+                Err(BAD_METHOD)
+            };
         };
         let session = *self.polling.get(&*sid).ok_or(UNKNOWN_SESSION)?;
         match head.method {

@@ -25,7 +25,10 @@ impl Engine {
             return;
         }
         let connections = self.connections.iter().map(|(key, it)| (it.charge.bytes(), Holder::Connection(key)));
-        let backlogs = self.sessions.iter().filter_map(|(key, it)| Some((it.backlog.as_ref()?.charge.bytes(), Holder::Session(key))));
+        let backlogs = self
+            .sessions
+            .iter()
+            .filter_map(|(key, it)| Some((it.backlog.as_ref()?.charge.bytes(), Holder::Session(key))));
         for holder in largest_first(connections.chain(backlogs)) {
             if self.inbound.total() <= relieved(limit) {
                 return;
@@ -48,7 +51,8 @@ impl Engine {
             return;
         }
         let meter = meter.clone();
-        let line = format_args!("maxOutboundBufferBytes is reached; clients that are away go first, then the largest holder");
+        let line =
+            format_args!("maxOutboundBufferBytes is reached; clients that are away go first, then the largest holder");
         self.logbook.warn(Subject::Limit, self.now, line);
         for (_, key) in self.away.clone() {
             if meter.total() > relieved(limit) && self.held_by_client(key) > 0 {

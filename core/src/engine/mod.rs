@@ -204,7 +204,10 @@ impl Engine {
             return Some(self.now);
         }
         let drain = self.drain.as_ref().map(|drain| drain.next_check);
-        [self.timers.next(), self.delivery.deadline(), self.publishes.deadline(self.now), drain].into_iter().flatten().min()
+        [self.timers.next(), self.delivery.deadline(), self.publishes.deadline(self.now), drain]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn take_store_requests(&mut self) -> Vec<StoreRequest> {

@@ -91,7 +91,8 @@ impl Engine {
             connection.dirty = false;
             return None;
         }
-        let (outbox, more) = (std::mem::take(&mut connection.outbox), unfinished && !blocked && writes + 1 < MAX_WRITES);
+        let (outbox, more) =
+            (std::mem::take(&mut connection.outbox), unfinished && !blocked && writes + 1 < MAX_WRITES);
         Some(WriteJob { connection: key, outbox, more, result: Wrote::Nothing, unfinished, writes })
     }
 
@@ -118,7 +119,8 @@ impl Engine {
         let connection = &mut self.connections[key];
         connection.pongs = 0;
         let (held, session) = (connection.held, connection.state.session());
-        if let Some(state) = session.map(|session| &mut self.sessions[session]).filter(|it| it.connection == Some(key)) {
+        if let Some(state) = session.map(|session| &mut self.sessions[session]).filter(|it| it.connection == Some(key))
+        {
             for (client, lane) in state.unwritten.drain(..) {
                 self.delivery.written(lane, client);
             }
@@ -139,7 +141,10 @@ impl Engine {
             State::Closing => {
                 transport.finish(key);
                 self.connections[key].state = State::Lingering;
-                self.set_deadline(key, Some(self.now.after_ms(if self.drain.is_some() { LINGER_MS / 4 } else { LINGER_MS })));
+                self.set_deadline(
+                    key,
+                    Some(self.now.after_ms(if self.drain.is_some() { LINGER_MS / 4 } else { LINGER_MS })),
+                );
             }
             State::Poll { .. } => {}
             _ if held => self.release(key),

@@ -49,7 +49,10 @@ impl Engine {
             return Err(Halt::refuse(ErrorCode::AuthRejected, "this namespace needs a token"));
         }
         if name.len() > MAX_NAME {
-            return Err(Halt::refuse(ErrorCode::LimitExceeded, "the event's name is longer than 255 bytes, which is the limit"));
+            return Err(Halt::refuse(
+                ErrorCode::LimitExceeded,
+                "the event's name is longer than 255 bytes, which is the limit",
+            ));
         }
         let args = read_args(packet.data, 1, attachments)?;
         let callback = packet.id.map(|id| Callback { link: client.link, id });
@@ -63,11 +66,18 @@ impl Engine {
     }
 
     /// Takes a client's answer to a callback. One that nobody waits for is stale, and is ignored.
-    pub(super) fn handle_answer(&mut self, key: usize, packet: Packet, attachments: &mut Vec<Vec<u8>>) -> Result<(), Halt> {
+    pub(super) fn handle_answer(
+        &mut self,
+        key: usize,
+        packet: Packet,
+        attachments: &mut Vec<Vec<u8>>,
+    ) -> Result<(), Halt> {
         let id = packet.id.ok_or(Halt::protocol("an ACK packet needs an id"))?;
         let args = match read_args(packet.data, 0, attachments) {
             Err(Halt::Close(closing)) => return Err(Halt::Close(closing)),
-            args => args.map_err(|_| EmitError::Invalid("the client's answer is past a limit on nesting or attachments")),
+            args => {
+                args.map_err(|_| EmitError::Invalid("the client's answer is past a limit on nesting or attachments"))
+            }
         };
         let client = &mut self.clients[key];
         match (client.callbacks.remove(&id), client.lanes.first()) {
@@ -81,7 +91,8 @@ impl Engine {
     }
 
     pub(super) fn forget_queue_callbacks(&mut self, key: usize, before: u64) {
-        let queued = self.clients[key].callbacks.extract_if(..before, |_, awaited| matches!(awaited, Awaited::Queue(_)));
+        let queued =
+            self.clients[key].callbacks.extract_if(..before, |_, awaited| matches!(awaited, Awaited::Queue(_)));
         queued.for_each(drop);
     }
 

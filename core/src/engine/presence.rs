@@ -40,7 +40,8 @@ impl Engine {
             return Ok(());
         }
         let (in_query, in_url) = (http::parameter(query, "token"), state.token.clone());
-        let token = [token.as_deref(), in_query.as_deref(), in_url.as_deref()].into_iter().flatten().find(|t| !t.is_empty());
+        let token =
+            [token.as_deref(), in_query.as_deref(), in_url.as_deref()].into_iter().flatten().find(|t| !t.is_empty());
         let proof = match token.map(|token| self.prove_namespace(session, namespace, token, false)).transpose() {
             Err(Halt::Refuse(code, message)) => {
                 self.refuse_connect(session, spelling, Some(code), &message);
@@ -86,7 +87,8 @@ impl Engine {
         if client.secret.is_none() {
             // Only a consumer's name can find a lane now.
             let delivery = &self.delivery;
-            let unnamed = client.lanes.extract_if(.., |held| delivery.info(held.lane).is_none_or(|lane| lane.consumer.is_none()));
+            let unnamed =
+                client.lanes.extract_if(.., |held| delivery.info(held.lane).is_none_or(|lane| lane.consumer.is_none()));
             unnamed.collect::<Vec<_>>().into_iter().for_each(|subscription| self.end_lane(subscription.lane));
         }
         if self.spec.resume_window_ms == 0 {
@@ -166,8 +168,12 @@ impl Engine {
         let (id, secret) = pid.split_at_checked(ID_LENGTH)?;
         let key = *self.clients_by_id.get(id)?;
         let client = &self.clients[key];
-        let stranger = proof.zip(client.info.principal.as_ref()).is_some_and(|(new, old)| new.identity.principal != *old);
-        if stranger || client.namespace != namespace || !bool::from(client.secret.as_ref()?.as_bytes().ct_eq(secret.as_bytes())) {
+        let stranger =
+            proof.zip(client.info.principal.as_ref()).is_some_and(|(new, old)| new.identity.principal != *old);
+        if stranger
+            || client.namespace != namespace
+            || !bool::from(client.secret.as_ref()?.as_bytes().ct_eq(secret.as_bytes()))
+        {
             return None;
         }
         if let Some(old) = client.session {
@@ -226,7 +232,14 @@ impl Engine {
         Ok(key)
     }
 
-    fn attach(&mut self, key: usize, session: usize, spelling: &str, auth: &str, proof: Option<Proof>) -> Result<(), Halt> {
+    fn attach(
+        &mut self,
+        key: usize,
+        session: usize,
+        spelling: &str,
+        auth: &str,
+        proof: Option<Proof>,
+    ) -> Result<(), Halt> {
         let link = self.next_serial();
         let (client, state) = (&mut self.clients[key], &mut self.sessions[session]);
         (client.session, client.link, client.info.address) = (Some(session), link, state.address);
@@ -251,7 +264,9 @@ impl Engine {
             (Some(secret), _) => format!(r#"{{"sid":"{0}","pid":"{0}{secret}"}}"#, client.info.id),
             (None, _) => format!(r#"{{"sid":"{}"}}"#, client.info.id),
         };
-        self.send(key, |namespace| Outgoing::text(Packet { data: &data, ..Packet::new(Kind::Connect, namespace) }.to_text()));
+        self.send(key, |namespace| {
+            Outgoing::text(Packet { data: &data, ..Packet::new(Kind::Connect, namespace) }.to_text())
+        });
     }
 
     fn refuse_connect(&mut self, session: usize, spelling: &str, code: Option<ErrorCode>, message: &str) {

@@ -112,7 +112,8 @@ impl Engine {
         })?;
         let client = &self.clients[key];
         if let Some(admission) = admission {
-            let publish = ClientPublish { client: key, link: client.link, callback, family, topic: topic.into(), admission };
+            let publish =
+                ClientPublish { client: key, link: client.link, callback, family, topic: topic.into(), admission };
             self.publishes.from_clients.push(publish);
         }
         if let Some(session) = client.session.filter(|_| self.delivery.is_congested(family)) {
@@ -126,7 +127,9 @@ impl Engine {
         for job in self.publishes.jobs.extract_if(.., |job| job.is_settled()).collect::<Vec<_>>() {
             let outcome = |(index, admission): (usize, Result<Admission, PublishError>)| {
                 let to = job.messages.get(index).0;
-                admission.and_then(|it| it.outcome()).inspect_err(|error| self.report_rejection(to.family, to.topic, error))
+                admission
+                    .and_then(|it| it.outcome())
+                    .inspect_err(|error| self.report_rejection(to.family, to.topic, error))
             };
             let _ = job.reply.send(job.admissions.into_iter().enumerate().map(outcome).collect());
         }
@@ -188,15 +191,23 @@ impl Engine {
         let outcome = admission.outcome().inspect_err(|error| self.report_rejection(family, &topic, error));
         match outcome {
             _ if self.clients.get(client).is_none_or(|client| client.link != link) => {}
-            Ok(receipt) => self.answer_callback(client, &serde_json::json!({ "messageId": receipt.message_id }), callback),
-            Err(error) => self.send_error(client, ErrorCode::PublishRejected, &error.to_string(), Some(&topic), callback),
+            Ok(receipt) => {
+                self.answer_callback(client, &serde_json::json!({ "messageId": receipt.message_id }), callback)
+            }
+            Err(error) => {
+                self.send_error(client, ErrorCode::PublishRejected, &error.to_string(), Some(&topic), callback)
+            }
         }
     }
 
     fn report_rejection(&mut self, family: usize, topic: &str, error: &PublishError) {
         let namespace = &self.routes.namespaces[self.routes.families[family].namespace].path;
         self.delivery.out.notify(|| {
-            Notice::PublishRejected(PublishRejection { namespace: namespace.clone(), topic: topic.into(), error: error.clone() })
+            Notice::PublishRejected(PublishRejection {
+                namespace: namespace.clone(),
+                topic: topic.into(),
+                error: error.clone(),
+            })
         });
     }
 }

@@ -34,12 +34,15 @@ impl Engine {
         match verb {
             Verb::Ack => {
                 let id = MessageId::parse(fields.message_id.as_deref().ok_or_else(malformed)?);
-                let lane = self.clients[key].position(topic()?).ok().and_then(|index| self.proven_lane(key, index).ok());
+                let lane =
+                    self.clients[key].position(topic()?).ok().and_then(|index| self.proven_lane(key, index).ok());
                 if let Some((lane, id)) = lane.zip(id) {
                     self.delivery.acknowledge(lane, id, fields.cumulative == Some(true));
                 }
                 if callback.is_some() {
-                    let head = |namespace: &str| Packet { id: callback, data: "[]", ..Packet::new(Kind::Ack, namespace) }.to_text();
+                    let head = |namespace: &str| {
+                        Packet { id: callback, data: "[]", ..Packet::new(Kind::Ack, namespace) }.to_text()
+                    };
                     self.send(key, |namespace| Outgoing::text(head(namespace)));
                 }
             }
@@ -86,10 +89,13 @@ impl Engine {
         let client = &self.clients[key];
         let indexes = match topic.map(|topic| client.position(topic)) {
             Some(Ok(index)) => self.proven_lane(key, index).map(|_| index..index + 1)?,
-            Some(Err(_)) => return Err(Halt::refuse(ErrorCode::NotSubscribed, "the client has no lane for this topic")),
+            Some(Err(_)) => {
+                return Err(Halt::refuse(ErrorCode::NotSubscribed, "the client has no lane for this topic"));
+            }
             None => 0..client.lanes.len(),
         };
-        let (mut answer, mut answered) = (Controlled { topic, action, window, paused: action == ControlAction::Pause }, false);
+        let (mut answer, mut answered) =
+            (Controlled { topic, action, window, paused: action == ControlAction::Pause }, false);
         for index in indexes {
             let Ok(lane) = self.proven_lane(key, index) else { continue };
             self.delivery.control(lane, action, window);

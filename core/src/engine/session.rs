@@ -106,7 +106,13 @@ impl Session {
 
 impl Engine {
     /// Opens the session that has the slab's vacant key, which its first connection already names.
-    pub(super) fn open_session(&mut self, connection: usize, framing: Framing, address: SocketAddr, token: Option<Arc<str>>) {
+    pub(super) fn open_session(
+        &mut self,
+        connection: usize,
+        framing: Framing,
+        address: SocketAddr,
+        token: Option<Arc<str>>,
+    ) {
         let (id, spec, polling) = (self.new_id(), &self.spec, framing.carrier == Carrier::Polling);
         let mut replies = PacketQueue::new(&self.delivery.out.meter);
         replies.push(Outgoing::text(format!(

@@ -64,7 +64,10 @@ impl Engine {
             self.close_session(key, GOODBYE, DisconnectReason::Shutdown);
         }
         if self.polling.is_empty() {
-            let unused = self.connections.iter().filter(|(_, it)| matches!(it.state, State::Idle | State::Head) && it.outbox.is_empty());
+            let unused = self
+                .connections
+                .iter()
+                .filter(|(_, it)| matches!(it.state, State::Idle | State::Head) && it.outbox.is_empty());
             unused.map(|(key, _)| key).collect::<Vec<_>>().into_iter().for_each(|key| self.hang_up(key));
         }
     }

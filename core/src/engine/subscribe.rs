@@ -53,7 +53,8 @@ impl Engine {
             let request = Subscribe { topic: &topic, token: None, window: None, consumer: None };
             self.add_lane(key, family, request, identity).map(drop)
         } else {
-            identity.map_or(Ok(()), |_| Err(Halt::refuse(ErrorCode::AuthRejected, "the token does not cover this queue")))
+            identity
+                .map_or(Ok(()), |_| Err(Halt::refuse(ErrorCode::AuthRejected, "the token does not cover this queue")))
         };
         if let Err(Halt::Refuse(code, message)) = result {
             self.send_error(key, code, &message, None, None);
@@ -81,9 +82,13 @@ impl Engine {
 
     /// Lets each lane flow that the client's token and transport allow.
     pub(super) fn resume_lanes(&mut self, key: usize) {
-        let Some(polling) = self.clients[key].session.map(|session| self.sessions[session].is_polling()) else { return };
+        let Some(polling) = self.clients[key].session.map(|session| self.sessions[session].is_polling()) else {
+            return;
+        };
         for (index, held) in self.clients[key].lanes.iter().enumerate() {
-            if (!polling || self.routes.families[held.family].policy.allow_polling) && self.proven_lane(key, index).is_ok() {
+            if (!polling || self.routes.families[held.family].policy.allow_polling)
+                && self.proven_lane(key, index).is_ok()
+            {
                 self.delivery.resume(held.lane);
             }
         }
@@ -131,7 +136,8 @@ impl Engine {
 
     fn check_transport(&self, key: usize, family: usize) -> Result<(), Halt> {
         let session = self.clients[key].session.map(|session| &self.sessions[session]);
-        let Some(session) = session.filter(|it| it.is_polling() && !self.routes.families[family].policy.allow_polling) else {
+        let Some(session) = session.filter(|it| it.is_polling() && !self.routes.families[family].policy.allow_polling)
+        else {
             return Ok(());
         };
         let grace = session.opened.after_ms(UPGRADE_GRACE_MS);
@@ -141,7 +147,13 @@ impl Engine {
         Err(Halt::refuse(ErrorCode::TransportRejected, "this topic needs a WebSocket, since allowPolling is false"))
     }
 
-    fn resubscribe(&mut self, key: usize, index: usize, request: Subscribe, identity: Option<Identity>) -> Result<LaneId, Halt> {
+    fn resubscribe(
+        &mut self,
+        key: usize,
+        index: usize,
+        request: Subscribe,
+        identity: Option<Identity>,
+    ) -> Result<LaneId, Halt> {
         let client = &self.clients[key];
         let (lane, protected) = (client.lanes[index].lane, self.routes.families[client.lanes[index].family].protected);
         let (Some(info), Some(session)) = (self.delivery.info(lane), client.session) else { return Ok(lane) };
@@ -149,7 +161,10 @@ impl Engine {
             return Err(self.deny(session, client.namespace, "the lane is another principal's"));
         }
         if request.consumer.is_some_and(|name| info.consumer.as_deref() != Some(name)) {
-            return Err(Halt::refuse(ErrorCode::BadRequest, "this topic is subscribed under another name; unsubscribe first"));
+            return Err(Halt::refuse(
+                ErrorCode::BadRequest,
+                "this topic is subscribed under another name; unsubscribe first",
+            ));
         }
         request.window.into_iter().for_each(|window| self.delivery.set_window(lane, window));
         self.arm_client(key, identity.as_ref().and_then(|identity| identity.expires));
@@ -170,10 +185,16 @@ impl Engine {
             return Err(Halt::refuse(ErrorCode::LimitExceeded, "the client has reached maxSubscriptionsPerClient"));
         }
         let info = ClientInfo { principal: identity.as_ref().map(|it| it.principal.clone()), ..client.info.clone() };
-        let known = consumer.and_then(|name| self.delivery.find_consumer(family, topic, info.principal.as_deref(), name));
+        let known =
+            consumer.and_then(|name| self.delivery.find_consumer(family, topic, info.principal.as_deref(), name));
         let lane = known.or_else(|| self.delivery.open(family, topic, &info, consumer));
         let lane = lane.ok_or(Halt::refuse(ErrorCode::LimitExceeded, "the topic has reached maxConsumers"))?;
-        self.evict_consumer(lane, topic, ErrorCode::ConsumerReplaced, "a newer connection has taken this consumer over");
+        self.evict_consumer(
+            lane,
+            topic,
+            ErrorCode::ConsumerReplaced,
+            "a newer connection has taken this consumer over",
+        );
         self.delivery.assign(lane, key, &info, window);
         self.arm_client(key, identity.as_ref().and_then(|identity| identity.expires));
         let topic = self.delivery.info(lane).map_or_else(|| topic.into(), |lane| lane.topic.clone());

@@ -103,7 +103,9 @@ impl Engine {
                 self.send_frame(key, |frame| websocket::push_pong(frame, payload));
             }
             Message::Close(code) if upgrading => self.abandon_upgrade(session, Closing::new(code, "")),
-            Message::Close(code) => self.close_session(session, Closing::new(code, ""), DisconnectReason::TransportLost),
+            Message::Close(code) => {
+                self.close_session(session, Closing::new(code, ""), DisconnectReason::TransportLost)
+            }
             Message::Nothing => {}
         }
         Ok(())

@@ -52,7 +52,8 @@ impl Engine {
     /// Gives a connection about `bytes` of what its session has, and tells whether the session has more for it.
     pub(super) fn fill(&mut self, key: usize, bytes: usize) -> bool {
         let connection = &mut self.connections[key];
-        let (State::Socket { session: session_key, .. } | State::Poll { session: session_key, .. }) = connection.state else {
+        let (State::Socket { session: session_key, .. } | State::Poll { session: session_key, .. }) = connection.state
+        else {
             return false;
         };
         let session = &mut self.sessions[session_key];
@@ -81,7 +82,9 @@ impl Engine {
                 break;
             }
             let Some((owner, lane)) = session.ready.pop_front() else { break };
-            let Some(client) = self.clients.get_mut(owner).filter(|it| it.session == Some(session_key)) else { continue };
+            let Some(client) = self.clients.get_mut(owner).filter(|it| it.session == Some(session_key)) else {
+                continue;
+            };
             let mut sink = LaneWriter {
                 writer: &mut writer,
                 namespace: &client.info.namespace,
@@ -108,7 +111,8 @@ impl Engine {
         }
 
         session.carried_data = writer.taken > usize::from(pinged);
-        let nudge = session.upgrade.as_mut().and_then(|upgrade| upgrade.nudge_at.as_mut()).filter(|at| **at <= self.now);
+        let nudge =
+            session.upgrade.as_mut().and_then(|upgrade| upgrade.nudge_at.as_mut()).filter(|at| **at <= self.now);
         let nudged = nudge.filter(|_| writer.taken == 0).map(|at| *at = self.now.after_ms(NUDGE_MS)).is_some();
         if nudged {
             writer.push(engineio::NOOP, &[]);
@@ -137,12 +141,14 @@ impl Writer<'_> {
 
     /// Whether a message of this many packets may follow. The first always may, or it could never be sent.
     fn has_room(&self, packets: usize) -> bool {
-        self.left.bytes.min(self.turn.bytes).min(self.turn.packets) > 0 && (packets <= self.left.packets || self.taken == 0)
+        self.left.bytes.min(self.turn.bytes).min(self.turn.packets) > 0
+            && (packets <= self.left.packets || self.taken == 0)
     }
 
     fn spend(&mut self, bytes: usize, packets: usize) {
         for budget in [&mut self.left, &mut self.turn] {
-            *budget = Budget { bytes: budget.bytes.saturating_sub(bytes), packets: budget.packets.saturating_sub(packets) };
+            *budget =
+                Budget { bytes: budget.bytes.saturating_sub(bytes), packets: budget.packets.saturating_sub(packets) };
         }
         self.taken += packets;
     }
@@ -188,7 +194,9 @@ impl Sink for LaneWriter<'_, '_> {
             Encoded::new(bytes, bounds, meter)
         });
         let (bounds, mut next) = (&encoded.bounds, start);
-        if framing.carrier != engineio::Carrier::Polling && bounds[end - 1] - bounds[start] < writer.left.bytes.min(writer.turn.bytes) {
+        if framing.carrier != engineio::Carrier::Polling
+            && bounds[end - 1] - bounds[start] < writer.left.bytes.min(writer.turn.bytes)
+        {
             writer.spend(bounds[end] - bounds[start], count as usize);
             next = end;
         }

@@ -19,8 +19,8 @@ pub use self::event::{
 };
 pub use self::snapshot::{ConsumerSnapshot, LaneSnapshot, Ledger, Losses, NamespaceStats, Snapshot, TopicStats};
 
-pub(crate) use self::batch::{Batch, Content, MessageId, record_size};
 pub(crate) use self::args::Placeholder;
+pub(crate) use self::batch::{Batch, Content, MessageId, record_size};
 pub(crate) use self::event::{Notice, Remains};
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
 pub(crate) use self::meter::{Charge, Encoded, Meter};

@@ -66,7 +66,6 @@ impl Verb {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it lives only on the stack, and a box would cost each ack")]
 pub(crate) enum Event<'a> {
     Request(Verb, Fields<'a>),
     Malformed(Verb),

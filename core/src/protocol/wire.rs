@@ -118,7 +118,11 @@ impl Style<'_> {
         let seq = digits.format(seq);
         text.push_str(opening);
         text.push_str(seq);
-        text.push_str(if self.ack_required { r#"","ackRequired":true,"seq":"# } else { r#"","ackRequired":false,"seq":"# });
+        text.push_str(if self.ack_required {
+            r#"","ackRequired":true,"seq":"#
+        } else {
+            r#"","ackRequired":false,"seq":"#
+        });
         text.push_str(seq);
         for (name, value) in [(r#","key":"#, content.key), (r#","from":"#, content.from)] {
             if let Some(value) = value {

@@ -1,6 +1,7 @@
 //! The application's way to a running server.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -13,11 +14,12 @@ use crate::model::{Args, ConsumerSnapshot, EmitError, Reply, Snapshot, Stopped};
 /// A cheap, clonable way to publish to a server and to inspect it, from any thread.
 ///
 /// It does not keep the server running: once the [`Server`](crate::Server) is dropped, every call fails.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Handle {
     pub(super) spec: Arc<Spec>,
     pub(super) routes: Arc<Routes>,
     pub(super) inbox: Arc<Inbox>,
+    pub(super) events_dropped: Arc<AtomicU64>,
 }
 
 impl Handle {
@@ -27,7 +29,13 @@ impl Handle {
     }
 
     /// Sends a plain event with a callback, and waits up to `timeout` for the client's answer.
-    pub fn emit_with_ack(&self, client_id: &str, event: &str, args: Args, timeout: Duration) -> Result<Args, EmitError> {
+    pub fn emit_with_ack(
+        &self,
+        client_id: &str,
+        event: &str,
+        args: Args,
+        timeout: Duration,
+    ) -> Result<Args, EmitError> {
         self.send_args(client_id, args, EmitKind::Request(event.into(), timeout))
     }
 
@@ -39,7 +47,8 @@ impl Handle {
     /// Every counter and gauge, with the worst `lanes` lanes.
     pub fn snapshot(&self, lanes: usize) -> Result<Snapshot, Stopped> {
         let snapshot = self.ask(|reply| Command::Snapshot { lanes, reply })?;
-        Ok(Snapshot { resident_bytes: metrics::resident_bytes(), ..snapshot })
+        let listener_events_dropped = self.events_dropped.load(Relaxed);
+        Ok(Snapshot { resident_bytes: metrics::resident_bytes(), listener_events_dropped, ..snapshot })
     }
 
     /// The metrics, as Prometheus text.
@@ -82,7 +91,7 @@ impl Handle {
 
     /// Begins a shutdown and returns at once. [`Server::wait`](crate::Server::wait) returns when it is over.
     pub fn stop(&self) {
-        let _ = self.inbox.send(Command::Stop);
+        self.inbox.tell(Command::Stop);
     }
 
     pub(super) fn send_args(&self, client: &str, args: Args, kind: EmitKind) -> Result<Args, EmitError> {
@@ -96,5 +105,11 @@ impl Handle {
     fn request<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<Receiver<T>, Stopped> {
         let (reply, answer) = mpsc::sync_channel(1);
         self.inbox.send(command(reply)).map(|()| answer)
+    }
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
     }
 }

@@ -26,14 +26,22 @@ impl ServerBuilder {
     }
 
     /// Calls `handler` with each plain event of this name.
-    pub fn on_event(self, namespace: &str, name: &str, handler: impl Fn(&Socket, Event) + Send + Sync + 'static) -> Self {
+    pub fn on_event(
+        self,
+        namespace: &str,
+        name: &str,
+        handler: impl Fn(&Socket, Event) + Send + Sync + 'static,
+    ) -> Self {
         self.handlers(namespace, |handlers| drop(handlers.events.insert(name.into(), Arc::new(handler))))
     }
 
     /// Checks the tokens that `staticTokens` and `jwt` do not know. It runs off the loop and may block.
     ///
     /// It is asked once for the handshake, with no topic, and again for each protected topic that the client uses.
-    pub fn token_validator(mut self, validator: impl Fn(&TokenRequest) -> AuthDecision + Send + Sync + 'static) -> Self {
+    pub fn token_validator(
+        mut self,
+        validator: impl Fn(&TokenRequest) -> AuthDecision + Send + Sync + 'static,
+    ) -> Self {
         self.hooks.validator = Some(Arc::new(validator));
         self
     }

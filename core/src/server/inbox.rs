@@ -61,6 +61,11 @@ impl Inbox {
         Ok(())
     }
 
+    /// Sends a command that a stopped server has no use for.
+    pub fn tell(&self, command: Command) {
+        let _ = self.send(command);
+    }
+
     /// Queues one message that needs no answer, packed with those before it.
     pub fn post(&self, to: Destination, content: Content, patience: Patience) -> Result<(), PublishError> {
         let mut state = self.admit(|family| family == to.family, patience)?;

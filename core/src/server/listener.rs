@@ -109,7 +109,7 @@ impl Undelivered {
 
 impl Drop for Undelivered {
     fn drop(&mut self) {
-        let _ = self.server.inbox.send(Command::Release { claim: self.claim });
+        self.server.inbox.tell(Command::Release { claim: self.claim });
     }
 }
 

@@ -69,7 +69,12 @@ impl<'a> Message<'a> {
     }
 
     pub(super) fn content(&self) -> Content<'_> {
-        Content { key: self.key.as_deref(), from: None, json: self.json.trim_ascii(), attachments: self.bytes.as_slice() }
+        Content {
+            key: self.key.as_deref(),
+            from: None,
+            json: self.json.trim_ascii(),
+            attachments: self.bytes.as_slice(),
+        }
     }
 
     fn new(namespace: Cow<'a, str>, topic: Cow<'a, str>, json: Cow<'a, str>) -> Message<'a> {

@@ -4,6 +4,7 @@ mod builder;
 mod credentials;
 mod handle;
 mod hooks;
+mod host;
 mod inbox;
 mod lifecycle;
 mod listener;
@@ -11,7 +12,10 @@ mod listener;
 mod management;
 mod message;
 mod metrics;
+mod notifier;
+mod pool;
 mod publish;
+mod turn;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

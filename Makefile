@@ -1,0 +1,33 @@
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+FEATURES := client cli deflate jwt management redis tls yaml
+
+.PHONY: demo test lint interop build bench soak fuzz capture
+
+# Only Rust is needed for these two.
+demo:
+	$(CARGO) run --release --locked -p streamfence-demo -- $(ARGS)
+
+test: lint
+	$(CARGO) test --locked --workspace --all-features
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
+	$(CARGO) clippy --locked -p streamfence --no-default-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --workspace --all-features --no-deps
+
+# Real Node, Python, browser, nginx and Redis programs. It installs them.
+interop:
+	$(CARGO) build --locked --workspace --all-features --bins --examples
+	smoke/interop/run
+
+build:
+	$(CARGO) build --release --locked --workspace --all-features --bin streamfence --bin streamfence-top --bin streamfence-demo
+
+soak:
+	$(CARGO) run --release --locked -p streamfence-smoke --bin soak -- $(ARGS)
+
+# Writes the README's picture from a real run of the demo.
+capture:
+	$(CARGO) run --release --locked -p streamfence-demo --example capture

@@ -1,0 +1,72 @@
+//! The loop: the one thread that owns the engine.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use super::host::Application;
+use super::inbox::Inbox;
+use super::notifier::Notifier;
+use crate::engine::Engine;
+use crate::model::{ShutdownReport, Time};
+use crate::net::Net;
+use crate::store::Store;
+
+pub(super) struct Loop {
+    pub net: Net,
+    pub application: Application,
+    pub store: Arc<Store>,
+    pub notifier: Option<Arc<Notifier>>,
+}
+
+/// The wall clock at the start, moved on by the monotonic one.
+struct Clock(Time, Instant);
+
+/// However the loop ends, nobody is left waiting on it.
+struct Closer(Arc<Inbox>);
+
+impl Loop {
+    /// Turns until the server has drained.
+    pub fn run(self) -> ShutdownReport {
+        let Loop { mut net, application, store, notifier } = self;
+        let (server, clock) = (application.server.clone(), Clock::start());
+        let closer = Closer(server.inbox.clone());
+        let mut engine =
+            Engine::new(server.spec, server.routes, Box::new(application), notifier.is_some(), clock.now());
+        let mut commands = Vec::new();
+        while !engine.is_drained() {
+            if let Err(error) = net.wait(engine.deadline().map(|at| at.since(clock.now()))) {
+                log::error!("the server stops, since it cannot wait on its sockets: {error}");
+                break;
+            }
+            engine.begin(clock.now());
+            net.read(&mut engine);
+            server.inbox.take(&mut commands);
+            commands.drain(..).for_each(|command| engine.command(command));
+            engine.end(&mut net);
+            store.send(engine.take_store_requests());
+            notifier.iter().for_each(|notifier| notifier.send(engine.take_notices()));
+            engine.take_congestion().inspect(|families| server.inbox.set_congested(families));
+        }
+        drop(closer);
+        let report = engine.stop(&mut net);
+        store.send(engine.take_store_requests());
+        notifier.iter().for_each(|notifier| notifier.send(engine.take_notices()));
+        report
+    }
+}
+
+impl Clock {
+    fn start() -> Clock {
+        Clock(Time(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()), Instant::now())
+    }
+
+    fn now(&self) -> Time {
+        self.0.after(self.1.elapsed())
+    }
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}

@@ -94,11 +94,11 @@ fn a_handler_may_publish_panic_and_stop_the_server() {
     let rig = Rig::with(
         server()
             .on_event(NS, "panic", |_, _| panic!("a handler's own fault"))
-            .on_event(NS, "publish", |socket, _| drop(socket.server().publish(NS, TOPIC, &(5, "")).unwrap()))
+            .on_event(NS, "announce", |socket, _| drop(socket.server().publish(NS, TOPIC, &(5, "")).unwrap()))
             .on_event(NS, "stop", |socket, _| socket.server().stop()),
     );
     let mut client = rig.subscriber(TOPIC);
-    for event in ["panic", "unhandled", "publish"] {
+    for event in ["panic", "unhandled", "announce"] {
         client.emit(event, &Args::new()).unwrap();
     }
     client.expect(&[Got(5)]);

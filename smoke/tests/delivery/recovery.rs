@@ -6,7 +6,7 @@ use serde_json::json;
 use streamfence::GapReason::{Dropped, Reconnect, Rejected};
 use streamfence::OverflowAction::{DropOldest, RejectNew, SpillToDisk};
 use streamfence::Server;
-use streamfence::client::{Event, Subscription};
+use streamfence::client::{Event, Subscription, Transport};
 use streamfence_smoke::{PATIENCE, Peer, WsPeer, wait_until};
 
 use crate::support::*;
@@ -192,7 +192,8 @@ fn every_reliable_message_arrives_through_cuts_and_blackholes() {
                 Some(other) => panic!("{other:?}"),
             }
         }
-        assert!(reconnects >= 10, "{reconnects}");
+        // A polling session outlives a cut that falls between its requests.
+        assert!(reconnects >= if transport == Transport::WebSocket { 12 } else { 1 }, "{reconnects}");
         assert_eq!(rig.settled(), [TOTAL, 0, 0]);
         rig.wait_for_no_spill();
     }

@@ -18,6 +18,8 @@ pub fn executable(kind: &str, name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     cargo.args(["build", "--workspace", "--all-features", "--message-format=json-render-diagnostics", kind, name]);
+    // An example brings in the dev-dependencies' features, so that what `cargo test` has built is used again.
+    cargo.args(["--example", "echo"]);
     cargo.args(cfg!(not(debug_assertions)).then_some("--release"));
     // Cargo sets these for the running test. Build scripts watch them, and would run again.
     for (name, _) in env::vars_os() {
@@ -28,7 +30,8 @@ pub fn executable(kind: &str, name: &str) -> PathBuf {
     let output = cargo.output().expect("cargo runs");
     assert!(output.status.success(), "cannot build {name}:\n{}", String::from_utf8_lossy(&output.stderr));
     let mut artifacts = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
-    artifacts.find_map(|artifact| artifact["executable"].as_str().map(PathBuf::from)).expect("an executable")
+    let built = artifacts.find(|artifact| artifact["target"]["name"] == name && artifact["executable"].is_string());
+    built.expect("an executable")["executable"].as_str().unwrap().into()
 }
 
 /// The `streamfence` command, freshly built.

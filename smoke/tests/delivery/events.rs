@@ -103,7 +103,8 @@ fn a_handler_may_publish_panic_and_stop_the_server() {
     }
     client.expect(&[Got(5)]);
     client.emit("stop", &Args::new()).unwrap();
-    rig.log.wait("stopped");
+    rig.server.wait();
+    assert!(matches!(client.event(), Event::Disconnected(_)));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use streamfence::OverflowAction::SpillToDisk;
-use streamfence::{Namespace, Server};
+use streamfence::{Message, Namespace, Server};
 use streamfence_smoke::{usage, wait_until};
 
 use crate::support::*;
@@ -30,7 +30,7 @@ fn a_hundred_stalled_clients_share_500_mb_of_disk() {
     let clients: Vec<_> = (0..100).map(|_| rig.subscriber(TOPIC)).collect();
     let (before, mut peak) = (resident(), 0);
     for number in 0..TOTAL {
-        rig.publish_message(&numbered(TOPIC, number, SIZE)).unwrap();
+        rig.publish_message(&Message::bytes(NS, TOPIC, number.to_le_bytes().repeat(SIZE / 8))).unwrap();
         if number % 100 == 0 {
             peak = peak.max(resident());
         }
@@ -45,7 +45,7 @@ fn a_hundred_stalled_clients_share_500_mb_of_disk() {
         .into_iter()
         .map(|mut client| {
             thread::spawn(move || {
-                (0..TOTAL).all(|number| client.message().payload.json.starts_with(&format!("[{number},")))
+                (0..TOTAL).all(|number| client.message().payload.attachments[0].ends_with(&number.to_le_bytes()))
             })
         })
         .collect();

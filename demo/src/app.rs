@@ -62,6 +62,11 @@ impl Demo {
         Side::BOTH.map(describe).join(", ")
     }
 
+    /// The management ports of the feed server and the control server.
+    pub fn management_ports(&self) -> [u16; 2] {
+        self.board.ports.map(|ports| ports.management)
+    }
+
     /// Lets every client catch up, and checks each ledger against the client's own count.
     pub fn finish(self) -> Result<Report, Error> {
         Report::settle(self.board.scenario, &mut self.stage?)

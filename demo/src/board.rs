@@ -8,6 +8,9 @@ use crate::audit::{self, Verdict};
 use crate::scenario::{Part, Scenario};
 use crate::stage::{Account, Ports, Sample};
 
+/// Slow enough for a chart to hold most of a story.
+const CHART_STEP_MS: u64 = 500;
+
 #[derive(Debug)]
 pub struct Board {
     pub scenario: &'static Scenario,
@@ -37,7 +40,7 @@ pub struct Watched {
     pub joined: bool,
     /// The messages waiting in its lane.
     pub backlog: History<u64>,
-    /// The worst state that has been announced since it last kept up.
+    /// The last state that was announced.
     announced: Condition,
 }
 
@@ -70,6 +73,9 @@ impl Board {
         self.meter.record(sample.at_ms, sample.totals);
         for (client, (account, lane)) in self.clients.iter_mut().zip(sample.clients.drain(..)) {
             let Some(lane) = lane else { continue };
+            if sample.at_ms / CHART_STEP_MS != self.last.at_ms / CHART_STEP_MS {
+                client.backlog.push(lane.now.ledger.waiting);
+            }
             if let Some(news) = client.take(account, lane) {
                 self.events.push((sample.at_ms, format!("{}: {news}", client.part.name)));
             }
@@ -107,22 +113,21 @@ impl Watched {
         } else if now.told_lost >= before.told_lost + lane.limit {
             Some(format!("lost {}", text::count(now.told_lost - before.told_lost)))
         } else if retried {
-            Some("ack overdue, sent again".into())
+            Some("no ack, so resent".into())
         } else {
             self.announce(condition).map(String::from)
         };
-        self.backlog.push(lane.now.ledger.waiting);
         (self.account, self.lane, self.joined) = (account, lane, true);
         news
     }
 
     fn announce(&mut self, condition: Condition) -> Option<&'static str> {
         let news = match condition {
-            Condition::KeepingUp if self.announced > condition => "caught up",
-            _ if condition <= self.announced => return None,
+            _ if condition == self.announced => return None,
+            Condition::KeepingUp => "caught up",
             Condition::Away => "link lost, lane kept",
             Condition::Spilling => "spilling",
-            Condition::Full => "lane full",
+            Condition::Full if self.announced == Condition::KeepingUp => "lane full",
             _ => return None,
         };
         self.announced = condition;

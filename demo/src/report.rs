@@ -121,13 +121,13 @@ impl Group {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |f: &mut fmt::Formatter<'_>, who: &str, [a, b, c, d, e, g]: [String; 6]| {
-            writeln!(f, "{who:<22}{a:>8}{b:>10}{c:>11}{d:>7}  |{e:>9}{g:>10}")
+            writeln!(f, "{who:<23}{a:>8}{b:>10}{c:>11}{d:>7}  |{e:>9}{g:>10}")
         };
-        writeln!(f, "{:22}{:^38}|{:^19}", "", "the server's ledger", "the client's count")?;
+        writeln!(f, "{:23}{:^38}|{:^19}", "", "the server's ledger", "the client's count")?;
         row(f, "", ["offered", "delivered", "superseded", "lost", "received", "told lost"].map(String::from))?;
         for Group { role, topic, clients, server, client, .. } in &self.groups {
             let who =
-                if *clients == 1 { format!("{role} {topic}") } else { format!("{} {role}", text::count(*clients)) };
+                if *clients == 1 { format!("{role}, {topic}") } else { format!("{} {role}", text::count(*clients)) };
             let figures =
                 [server.offered, server.delivered, server.superseded, server.lost, client.received, client.told_lost];
             row(f, &who, figures.map(text::short))?;

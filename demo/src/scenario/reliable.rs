@@ -63,7 +63,7 @@ fn cast(_: usize) -> Vec<Part> {
     vec![
         Part::new("steady", "acks at once", &ORDERS),
         Part { window: None, ..Part::new("slow", "acks 4 a second", &ORDERS).slow(4) },
-        Part::new("forgetful", "withholds acks", &ORDERS),
+        Part::new("forgetful", "acks, or not", &ORDERS),
         Part { polling: true, ..Part::new("polling", "no WebSocket", &ORDERS) },
     ]
 }

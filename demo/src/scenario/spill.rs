@@ -5,7 +5,7 @@ use streamfence::OverflowAction::SpillToDisk;
 use super::{Beat, Cue, Fault, Part, Scenario, Shape, Topic};
 
 const JOURNAL: Topic = Topic::best_effort("journal", SpillToDisk, 64);
-const CAPPED: Topic = Topic { spill_quota: 8 << 20, ..Topic::best_effort("capped", SpillToDisk, 64) };
+const CAPPED: Topic = Topic { spill_quota: 8 << 20, ..Topic::best_effort("small-journal", SpillToDisk, 64) };
 
 pub const SCENARIO: Scenario = Scenario {
     name: "spill",
@@ -59,6 +59,6 @@ fn cast(_: usize) -> Vec<Part> {
         Part::new("live", "reads at once", &JOURNAL),
         Part::new("analytics", "reads 100 a second", &JOURNAL).slow(100),
         Part::new("archiver", "stalls for a while", &JOURNAL).stalled(),
-        Part::new("capped", "stalls, 8 MiB quota", &CAPPED).stalled(),
+        Part::new("capped", "has an 8 MiB quota", &CAPPED).stalled(),
     ]
 }

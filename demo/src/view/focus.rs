@@ -26,8 +26,13 @@ fn client(board: &Board, area: Rect, buffer: &mut Buffer) {
     let client = board.chosen();
     // A roster shows every stream already.
     let with_stream = board.scenario.shape != Shape::Roster;
-    let legend =
-        if with_stream { stream::legend(&[Fate::Received, Fate::Lost, Fate::Replaced]) } else { Line::default() };
+    let legend = match with_stream {
+        true => stream::legend(&[Fate::Received, Fate::Lost, Fate::Replaced]),
+        false => {
+            let [memory, disk] = [board.last.queued_bytes, board.last.spill_bytes].map(text::bytes);
+            Line::styled(format!("all lanes hold {memory} in memory, {disk} on disk"), Color::Reset)
+        }
+    };
     let inner = widgets::panel(Line::styled(format!("▸ {}", client.part.name), theme::ACCENT), legend, area, buffer);
     if !client.joined {
         return;
@@ -49,16 +54,19 @@ fn client(board: &Board, area: Rect, buffer: &mut Buffer) {
         Text::from(lines).render(labelled(label, row, buffer), buffer);
         rest = below;
     }
-    let (top, style) = (client.lane.limit as f64, theme::ACCENT);
-    Chart { history: &client.backlog, value: |waiting| *waiting as f64, top, style }
-        .render(labelled("backlog", rest, buffer), buffer);
+    if rest.height > 2 {
+        let [_, chart] = rest.layout(&Layout::vertical([Length(1), Fill(1)]));
+        // With room above the limit, a bounded lane shows as a plateau and a spilling one as a slope.
+        let (top, style) = (client.lane.limit as f64 * 2.0, theme::WARN);
+        let waiting = Chart { history: &client.backlog, value: |waiting| *waiting as f64, top, style };
+        waiting.render(labelled("backlog\nhistory", chart, buffer), buffer);
+    }
 }
 
-/// Draws a label at the foot of a row's left margin, and returns the rest of the row.
+/// Draws a label in a row's left margin, and returns the rest of the row.
 fn labelled(label: &str, row: Rect, buffer: &mut Buffer) -> Rect {
     let [margin, rest] = row.layout(&Layout::horizontal([Length(LABEL), Fill(1)]));
-    let line = if label == "backlog" { margin.rows().next_back() } else { margin.rows().next() };
-    Line::styled(label, theme::MUTED).render(line.unwrap_or_default(), buffer);
+    Text::styled(label, theme::MUTED).render(margin, buffer);
     rest
 }
 

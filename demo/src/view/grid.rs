@@ -20,16 +20,18 @@ pub fn draw(board: &Board, roomy: bool, area: Rect, buffer: &mut Buffer) {
     let wide = inner.width >= 110;
     let topics = board.scenario.topics;
     let label = Length(if wide { 11 } else { 7 });
-    let widths = topics.iter().map(|topic| Min(topic.action.as_str().len().max(12) as u16));
+    // At 80 columns this is all the room there is, and the first policy has the shortest name.
+    let widths = (0..topics.len()).map(|index| Min(if index == 0 { 12 } else { 13 }));
     let columns = Layout::horizontal([label].into_iter().chain(widths)).spacing(if wide { 3 } else { 1 }).split(inner);
     let mut put = |lines: Vec<Line>, column: Rect, y: u16| {
         let height = lines.len() as u16;
         Text::from(lines).render(Rect { y: inner.y + y, height, ..column }.intersection(inner), buffer);
     };
 
+    put(vec![Line::styled("policy", theme::MUTED), Line::styled("keeps", theme::MUTED)], columns[0], 0);
     for (topic, column) in topics.iter().zip(&columns[1..]) {
         let heading = Line::styled(topic.action.as_str(), theme::STRONG);
-        put(vec![heading, Line::styled(meaning(topic.action, wide), theme::MUTED)], *column, 0);
+        put(vec![heading, Line::styled(kept(topic.action), theme::MUTED)], *column, 0);
     }
     let (first, pitch) = if roomy { (3, 4) } else { (2, 3) };
     for (index, client) in board.clients.iter().enumerate() {
@@ -61,7 +63,8 @@ fn cell(client: &Watched, width: u16, wide: bool) -> Vec<Line<'static>> {
         Some(_) => vec![Span::styled(held(client), theme::WARN)],
     };
     state.truncate(if wide { 2 } else { 1 });
-    let mut first = Line::from(client.lane.gauge(width.saturating_sub(if wide { 11 } else { 6 }).max(7).min(width)));
+    let mut first = Line::from(client.lane.gauge(width.saturating_sub(12).max(6)));
+    first.push_span(" ");
     first.extend(state);
     vec![first, Line::from(stream::costs(client).swap_remove(0))]
 }
@@ -86,14 +89,14 @@ fn pace(client: &Watched, rate: u32) -> String {
     })
 }
 
-fn meaning(action: OverflowAction, wide: bool) -> &'static str {
-    let (short, long) = match action {
-        OverflowAction::RejectNew => ("keeps oldest", "keeps the oldest"),
-        OverflowAction::DropOldest => ("keeps newest", "keeps the newest"),
-        OverflowAction::Coalesce => ("one per key", "keeps one per key"),
-        OverflowAction::SnapshotOnly => ("only the last", "keeps the last one"),
-        OverflowAction::SpillToDisk => ("keeps all", "keeps everything"),
-        _ => ("", ""),
-    };
-    if wide { long } else { short }
+/// What a policy keeps for a client that is behind.
+fn kept(action: OverflowAction) -> &'static str {
+    match action {
+        OverflowAction::RejectNew => "the oldest",
+        OverflowAction::DropOldest => "the newest",
+        OverflowAction::Coalesce => "one per key",
+        OverflowAction::SnapshotOnly => "just the last",
+        OverflowAction::SpillToDisk => "everything",
+        _ => "nothing",
+    }
 }

@@ -105,11 +105,7 @@ fn verdict(board: &Board) -> Line<'static> {
 
 fn load(board: &Board) -> Vec<Vec<Span<'static>>> {
     let per_second = |rate| format!("{}/s", text::rate(rate));
-    let mut figures = vec![figure("feed", per_second(board.rate.into()))];
-    let (memory, disk) = (board.last.queued_bytes, board.last.spill_bytes);
-    figures.push(figure("delivered", per_second(board.meter.rates().delivered)));
-    figures.extend([figure("queued", text::bytes(memory)), figure("disk", text::bytes(disk))]);
-    figures
+    vec![figure("feed", per_second(board.rate.into())), figure("delivered", per_second(board.meter.rates().delivered))]
 }
 
 fn invitation(board: &Board, area: Rect, buffer: &mut Buffer) {

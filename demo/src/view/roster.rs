@@ -52,7 +52,7 @@ fn lane_text(client: &Watched, width: u16) -> Text<'static> {
     let (lane, condition) = (&client.lane, client.lane.condition());
     let mut first = Line::from(lane.gauge(width.saturating_sub(11)));
     first.push_span(Span::styled(condition.label(), condition.style()));
-    let mut second = format!("{} waiting", text::short(lane.now.queued + lane.now.spilled));
+    let mut second = format!("{} queued", text::short(lane.now.queued + lane.now.spilled));
     match lane.now.window {
         _ if lane.now.spilled > 0 => second += &format!(", {}", text::bytes(lane.now.spilled_bytes)),
         Some(_) if lane.reliable => second += &format!(", {} unacked", lane.now.in_flight),
@@ -63,6 +63,10 @@ fn lane_text(client: &Watched, width: u16) -> Text<'static> {
 
 fn stream_text(client: &Watched, width: u16) -> Text<'static> {
     let mut items: Vec<_> = stream::costs(client).into_iter().map(|cost| vec![cost]).collect();
+    // What matters most comes first, so that it survives a narrow column.
+    if client.lane.now.ledger.lost == 0 {
+        items.rotate_right(1);
+    }
     if client.account.conduct.absence().is_none() {
         items.push(vec![stream::lateness(client), Span::styled(" late", theme::MUTED)]);
     }

@@ -32,7 +32,7 @@ pub fn key(entries: impl IntoIterator<Item = ((&'static str, Style), &'static st
     entries.into_iter().flat_map(entry).skip(1).collect()
 }
 
-/// What falling behind has cost the client, the worst first.
+/// What falling behind has cost the client, the worst first. It ends with "none lost" if that is so.
 pub fn costs(client: &Watched) -> Vec<Span<'static>> {
     let lane = &client.lane.now;
     let costs = [
@@ -42,19 +42,22 @@ pub fn costs(client: &Watched) -> Vec<Span<'static>> {
         (client.account.counts.duplicates, "resent", theme::ACCENT),
     ];
     let costs = costs.into_iter().filter(|(count, ..)| *count > 0);
-    // Five characters, so that the longest name still fits a narrow column.
-    let brief =
-        |count: u64| if (10_000..100_000).contains(&count) { format!("{}k", count / 1000) } else { text::short(count) };
-    let costs: Vec<_> =
-        costs.map(|(count, name, style)| Span::styled(format!("{} {name}", brief(count)), style)).collect();
-    if costs.is_empty() { vec![Span::styled("nothing lost", theme::GOOD)] } else { costs }
+    // At most four characters, so that the longest name still fits a narrow column.
+    let brief = |count: u64| match count {
+        1000..9950 => format!("{:.1}k", count as f64 / 1000.0),
+        9950..100_000 => format!("{}k", (count + 500) / 1000),
+        _ => text::short(count),
+    };
+    let costs = costs.map(|(count, name, style)| Span::styled(format!("{} {name}", brief(count)), style));
+    costs.chain((lane.ledger.lost == 0).then_some(Span::styled("none lost", theme::GOOD))).collect()
 }
 
 /// How old messages are when they reach the client.
 pub fn lateness(client: &Watched) -> Span<'static> {
     match client.account.counts.late_ms {
         0 => Span::raw("<1 ms"),
-        ms @ ..1000 => Span::raw(text::millis(ms)),
+        ms @ ..100 => Span::raw(text::millis(ms)),
+        ms @ ..1000 => Span::raw(format!("{:.1} s", ms as f64 / 1000.0)),
         ms => Span::styled(text::millis(ms), theme::STRONG),
     }
 }

@@ -57,7 +57,7 @@ fn the_other_scenarios_balance() {
 fn a_taken_port_gives_way_to_a_free_one() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();
-    let flags = FREE_PORTS.map(|flag| flag.replace("=0", &format!("={port}")));
+    let flags = [0, 1, 2, 3].map(|index| FREE_PORTS[index].replace("=0", &format!("={}", [port, 0, 0, port][index])));
     let arguments: Vec<&str> = flags.iter().map(String::as_str).chain(["--scenario=reliable", "--seconds=1"]).collect();
     let (report, narration) = run(&arguments);
     assert_eq!(report["balanced"], true);

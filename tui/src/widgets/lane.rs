@@ -104,18 +104,18 @@ impl Lane {
         let lane = &self.now;
         let cause = match self.condition() {
             Condition::KeepingUp => return "The client takes each message as it comes.".into(),
-            Condition::Away => "The client is away".into(),
-            Condition::Paused => "The client has paused".into(),
-            _ if lane.waiting_for_ack => format!("The client owes {}", text::plural(lane.in_flight, "ack")),
-            _ if lane.polling => "The client polls too slowly".into(),
-            _ => "The client reads too slowly".to_owned(),
+            Condition::Away => "The client is away",
+            Condition::Paused => "The client has paused",
+            _ if lane.waiting_for_ack => "The client is slow to acknowledge",
+            _ if lane.polling => "The client polls too slowly",
+            _ => "The client reads too slowly",
         };
         let effect = match (self.action.as_str(), self.is_full()) {
             _ if lane.spilled > 0 => "the excess waits on disk, in order",
-            ("COALESCE", _) => "each new value replaces the waiting one with its key",
-            ("SNAPSHOT_ONLY", _) => "each new message replaces all that wait",
+            ("COALESCE", _) => "new values replace old ones by key",
+            ("SNAPSHOT_ONLY", _) => "only the newest message is kept",
             ("REJECT_NEW", true) => "its full lane refuses new messages",
-            ("DROP_OLDEST", true) => "its full lane drops the oldest messages",
+            ("DROP_OLDEST", true) => "its full lane drops the oldest",
             ("DISCONNECT", true) => "it is about to be disconnected",
             _ => "messages wait in its lane",
         };

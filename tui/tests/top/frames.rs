@@ -66,7 +66,7 @@ fn the_selection_and_the_detail_follow_a_lane_as_the_order_changes() {
     let top = given(pressed("j"), 0, Ok(later.clone()));
     assert!(small(&top).contains("▸billing"));
     let top = after(top, "\n");
-    assert!(small(&top).contains("The client owes 8 acks"));
+    assert!(small(&top).contains("billing on /control orders"));
     later.lanes.remove(1);
     assert!(small(&given(top, 0, Ok(later))).contains("This lane has ended"));
 }

@@ -11,6 +11,7 @@ const MAX_BACKOFF_MS: u64 = 60_000;
 
 impl Delivery {
     pub fn acknowledge(&mut self, id: LaneId, message: MessageId, cumulative: bool) {
+        self.note_progress(id);
         if self.with_lane(id, |lane, context| lane.acknowledge(message, cumulative, context)) == Some(true) {
             self.refill(id);
         }
@@ -53,6 +54,7 @@ impl Delivery {
             }
             _ => false,
         });
+        self.note_progress(id);
         self.refill(id);
         waits == Some(true)
     }
@@ -137,6 +139,7 @@ impl Lane {
 
     fn ring(&mut self, context: &mut Context) {
         context.out.timers.cancel(&mut self.cold.alarm, self.id);
+        self.watch_absence(context);
         let Some(window) = &mut self.window else { return };
         let max_retries = context.policy.max_retries;
         match window.timer {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::log::Segment;
 use super::queue::Queue;
 use super::{Gap, Room, Run};
-use crate::model::{GapReason, Meter, Page, Span, Time};
+use crate::model::{GapReason, Meter, Page, Span, Stretch, Time};
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
@@ -16,6 +16,8 @@ pub(super) struct Backlog {
     pub parts: VecDeque<Part>,
     /// Where the read that is under way starts.
     pub reading: Option<u64>,
+    /// The last part must not grow, since messages that are already settled may follow it.
+    pub closed: bool,
 }
 
 #[derive(Debug)]
@@ -38,6 +40,10 @@ pub(super) struct Stored {
 }
 
 impl Stored {
+    pub fn of(segment: Rc<Segment>, &Stretch { first_seq, end_seq, count, bytes }: &Stretch, since: Time) -> Stored {
+        Stored { segment, first_seq, end_seq, count, bytes, since }
+    }
+
     pub fn span(&self, audience: &Arc<str>) -> Span {
         let (segment, audience) = (self.segment.id.clone(), audience.clone());
         Span { segment, first_seq: self.first_seq, end_seq: self.end_seq, audience }
@@ -59,7 +65,7 @@ impl Backlog {
         self.count += count;
         self.bytes += bytes;
         match self.parts.back_mut() {
-            Some(Part::Stored(last)) if Rc::ptr_eq(&last.segment, &segment) => {
+            Some(Part::Stored(last)) if Rc::ptr_eq(&last.segment, &segment) && !self.closed => {
                 (last.end_seq, last.count, last.bytes) = (end_seq, last.count + count, last.bytes + bytes);
             }
             _ => {
@@ -72,6 +78,7 @@ impl Backlog {
                     bytes,
                     since,
                 }));
+                self.closed = false;
             }
         }
     }
@@ -121,8 +128,13 @@ impl Backlog {
             return 0;
         }
         let Some(page) = page.filter(|page| !page.batches.is_empty()) else { return self.lose(index) };
+        // The journal only estimates a backlog's bytes, so the total is corrected as pages are read.
+        self.bytes -= stored.bytes;
         stored.advance(&page);
-        if stored.count == 0 {
+        self.bytes += page.batches.iter().map(|batch| batch.size(0..batch.len())).sum::<u64>();
+        if stored.count > 0 {
+            self.bytes += stored.bytes;
+        } else {
             self.parts.remove(index);
         }
         for batch in page.batches.into_iter().rev() {

@@ -23,10 +23,10 @@ pub(super) enum Fate {
 /// An ended lane's stored messages, which are read only to name each one in an outcome.
 #[derive(Debug)]
 pub(super) struct Estate {
-    family: usize,
-    info: LaneInfo,
-    address: Arc<str>,
-    stored: VecDeque<Stored>,
+    pub family: usize,
+    pub info: LaneInfo,
+    pub address: Arc<str>,
+    pub stored: VecDeque<Stored>,
 }
 
 impl Delivery {
@@ -35,6 +35,7 @@ impl Delivery {
         let Some(index) = self.lane(id).map(|lane| lane.topic) else { return 0 };
         // What was published while the lane lived is offered to it, and so is accounted for.
         self.seal_topic(index);
+        self.let_go(id);
         let claim = self.next_serial();
         let Some((lost, estate)) = self.with_lane(id, |lane, context| lane.end(claim, context)) else { return 0 };
         let (lane, topic) = (self.lanes.remove(id.index as usize), &mut *self.topics[index]);
@@ -46,16 +47,19 @@ impl Delivery {
             topic.consumers.remove(&lane.cold.address);
             self.families[topic.family].consumers -= 1;
         }
-        if let Some(estate) = estate {
-            if self.out.notices.is_some() {
-                self.claims.insert(claim, estate.stored.iter().map(|stored| stored.segment.clone()).collect());
-            }
-            if self.routes.families[estate.family].policy.outcome_topic.is_some() {
-                self.read_estate(estate);
-            }
-        }
+        estate.into_iter().for_each(|estate| self.administer(claim, estate));
         self.release_topic(index);
         lost
+    }
+
+    /// Keeps stored messages for as long as the listener may read them, and reads them for their outcomes.
+    pub(super) fn administer(&mut self, claim: u64, estate: Box<Estate>) {
+        if self.out.notices.is_some() {
+            self.claims.insert(claim, estate.stored.iter().map(|stored| stored.segment.clone()).collect());
+        }
+        if self.routes.families[estate.family].policy.outcome_topic.is_some() {
+            self.read_estate(estate);
+        }
     }
 
     /// Reports a page of an ended lane's messages, and reads on.
@@ -84,6 +88,7 @@ impl Delivery {
             return;
         }
         let routes = self.routes.clone();
+        self.journal.outcomes = true;
         for (source, json) in std::mem::take(&mut self.out.outcomes) {
             let source = &routes.families[source];
             let Some(topic) = &source.policy.outcome_topic else { continue };
@@ -92,13 +97,18 @@ impl Delivery {
                 log::warn!("an outcome was not published to {topic:?}: {error}");
             }
         }
+        self.journal.outcomes = false;
     }
 }
 
 impl Lane {
     fn end(&mut self, claim: u64, context: &mut Context) -> (u64, Option<Box<Estate>>) {
         context.out.timers.cancel(&mut self.cold.alarm, self.id);
-        let lost = self.waiting();
+        let mut lost = self.waiting();
+        if context.family.durable {
+            // They go back to the consumer, and are offered to its next lane.
+            self.ledger.offered -= std::mem::take(&mut lost);
+        }
         self.count_lost(lost, None, context);
         context.family.stats.ledger.add(self.ledger);
         let estate = (context.family.reliable && lost > 0).then(|| self.bequeath(lost, claim, context));

@@ -1,6 +1,6 @@
 //! From a publish to the lanes: staging, sealing and settling, and the receipts for all three.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -19,18 +19,25 @@ pub(super) struct Staged {
     bytes: u64,
     target: Option<LaneId>,
     tally: Option<Rc<Tally>>,
+    is_outcome: bool,
 }
 
 /// How the lanes took one batch.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
-    lanes: Cell<u64>,
+    pub lanes: Cell<u64>,
+    /// The id of its first message, or why the journal refused it.
+    first: OnceCell<Result<MessageId, PublishError>>,
     /// Positions, each with the client that refused them.
     refusals: RefCell<Vec<(Range<u64>, Arc<str>)>>,
     settled: Cell<bool>,
 }
 
 impl Tally {
+    pub fn identify(&self, first: Result<MessageId, PublishError>) {
+        let _ = self.first.set(first);
+    }
+
     pub fn refuse(&self, seqs: Range<u64>, client: Arc<str>) {
         self.refusals.borrow_mut().push((seqs, client));
     }
@@ -39,26 +46,32 @@ impl Tally {
 /// A staged message, whose fate is known once its turn has settled.
 #[derive(Debug)]
 pub(crate) struct Admission {
-    id: MessageId,
+    /// Its place in its batch.
+    index: u64,
     tally: Rc<Tally>,
 }
 
 impl Admission {
+    pub(super) fn new(index: usize, tally: Rc<Tally>) -> Admission {
+        Admission { index: index as u64, tally }
+    }
+
     pub fn is_settled(&self) -> bool {
         self.tally.settled.get()
     }
 
     /// Whether no lane refused any message of its batch, which is cheaper to learn than the outcome.
     pub fn is_clean(&self) -> bool {
-        self.tally.refusals.borrow().is_empty()
+        self.tally.refusals.borrow().is_empty() && self.tally.first.get().is_some_and(Result::is_ok)
     }
 
     pub fn outcome(&self) -> Outcome {
-        let refusals = self.tally.refusals.borrow();
-        let refused = refusals.iter().filter(|(seqs, _)| seqs.contains(&self.id.seq));
+        let first = self.tally.first.get().cloned().unwrap_or(Err(PublishError::Stopped))?;
+        let (id, refusals) = (MessageId { seq: first.seq + self.index, ..first }, self.tally.refusals.borrow());
+        let refused = refusals.iter().filter(|(seqs, _)| seqs.contains(&id.seq));
         let refused: Vec<String> = refused.map(|(_, client)| client.to_string()).collect();
         let admitted = self.tally.lanes.get() - refused.len() as u64;
-        let receipt = Receipt { message_id: self.id.to_string(), admitted, refused };
+        let receipt = Receipt { message_id: id.to_string(), admitted, refused };
         if admitted == 0 && !receipt.refused.is_empty() { Err(PublishError::Refused(receipt)) } else { Ok(receipt) }
     }
 }
@@ -73,7 +86,8 @@ impl Delivery {
         content: Content,
         receipt: bool,
     ) -> Result<Option<Admission>, PublishError> {
-        let index = self.open_topic(family, name);
+        self.check_journal()?;
+        let (index, is_outcome) = (self.open_topic(family, name), self.journal.outcomes);
         let id = MessageId { epoch: self.epoch, seq: self.topics[index].next_seq };
         if target.is_none() && !self.retain(index, content) {
             self.release_topic(index);
@@ -82,21 +96,24 @@ impl Delivery {
         let limit = MAX_BATCH.min(segment_size(&self.routes.families[family].policy));
         // Small messages cost more in metadata than in payload.
         let cost = content.size() + 64;
-        let fits = |staged: &Staged| staged.target == target && staged.bytes + cost <= limit;
+        let fits = |staged: &Staged| {
+            staged.target == target && staged.is_outcome == is_outcome && staged.bytes + cost <= limit
+        };
         if !self.topics[index].staged.as_ref().is_some_and(fits) {
             if !self.seal_topic(index) {
                 self.staged.push(index);
             }
             let audience = target.and_then(|lane| self.lane(lane)).map(|lane| lane.cold.address.clone());
             let batch = Batch::new(id.epoch, id.seq, self.now, audience);
-            self.topics[index].staged = Some(Staged { batch, bytes: 0, target, tally: None });
+            self.topics[index].staged = Some(Staged { batch, bytes: 0, target, tally: None, is_outcome });
         }
         let topic = &mut *self.topics[index];
-        topic.next_seq += 1;
+        // The journal numbers its own topics' messages.
+        topic.next_seq += u64::from(!self.families[family].journaled);
         Ok(topic.staged.as_mut().and_then(|staged| {
             staged.batch.push(content);
             staged.bytes += cost;
-            receipt.then(|| Admission { id, tally: staged.tally.get_or_insert_default().clone() })
+            receipt.then(|| Admission::new(staged.batch.len() - 1, staged.tally.get_or_insert_default().clone()))
         }))
     }
 
@@ -115,7 +132,10 @@ impl Delivery {
         let lanes = if target.is_some() { target.as_slice() } else { &self.topics[index].lanes };
         lanes.iter().try_fold(Room::ANY, |least, id| match self.lane(*id).filter(|lane| lane.online) {
             None => Ok(least),
-            Some(lane) => match lane.safe_room(&self.routes.families[family].policy) {
+            Some(lane) => match self.topics[index]
+                .committing
+                .taken_from(lane.safe_room(&self.routes.families[family].policy))
+            {
                 room if !room.fits(bytes) => Err(*id),
                 room => Ok(Room { messages: least.messages.min(room.messages), bytes: least.bytes.min(room.bytes) }),
             },
@@ -133,6 +153,7 @@ impl Delivery {
             }
         }
         self.staged = staged;
+        self.follow_outcomes();
     }
 
     /// Lets the policies act on what the transport has left of this turn's messages.
@@ -162,25 +183,41 @@ impl Delivery {
 
     /// Offers a topic's open batch, and tells whether it had one.
     pub(super) fn seal_topic(&mut self, index: usize) -> bool {
-        let Some(Staged { mut batch, target, tally, .. }) = self.topics[index].staged.take() else { return false };
+        let Some(Staged { mut batch, target, tally, is_outcome, .. }) = self.topics[index].staged.take() else {
+            return false;
+        };
         batch.shrink_to_fit();
-        self.offer(index, Arc::new(batch), target, tally);
+        if self.families[self.topics[index].family].journaled {
+            self.commit(index, batch, None, tally, is_outcome);
+        } else {
+            tally.iter().for_each(|tally| tally.identify(Ok(batch.id(0))));
+            self.count_published(index, batch.first_seq, batch.len() as u64, batch.size(0..batch.len()));
+            self.offer(index, Arc::new(batch), target, tally);
+        }
         true
     }
 
-    fn offer(&mut self, index: usize, batch: Arc<Batch>, target: Option<LaneId>, tally: Option<Rc<Tally>>) {
-        let run = Run::whole(batch, tally.as_ref().map_or_else(Weak::new, Rc::downgrade), &self.out.meter);
-        let (topic, count, bytes) = (&mut *self.topics[index], u64::from(run.len()), run.bytes());
+    pub(super) fn count_published(&mut self, index: usize, seq: u64, count: u64, bytes: u64) {
+        let topic = &self.topics[index];
         let family = &mut self.families[topic.family];
         family.stats.published += count;
         family.stats.bytes_published += bytes;
         self.out.notify(|| {
             let (namespace, topic) = (family.namespace.clone(), topic.name.clone());
-            Notice::Publish(PublishEvent { namespace, topic, seq: run.seq(), count, bytes })
+            Notice::Publish(PublishEvent { namespace, topic, seq, count, bytes })
         });
+    }
+
+    pub(super) fn offer(&mut self, index: usize, batch: Arc<Batch>, target: Option<LaneId>, tally: Option<Rc<Tally>>) {
+        let run = Run::whole(batch, tally.as_ref().map_or_else(Weak::new, Rc::downgrade), &self.out.meter);
+        let (topic, count) = (&mut *self.topics[index], u64::from(run.len()));
+        let family = &self.families[topic.family];
         let (lanes, reliable, mut offered) = (std::mem::take(&mut topic.lanes), family.reliable, 0);
         for &id in if target.is_some() { target.as_slice() } else { &lanes } {
             let first_fresh = self.with_lane(id, |lane, context| {
+                if lane.claiming {
+                    return false;
+                }
                 offered += 1;
                 lane.ledger.offered += count;
                 // A reliable lane holds what it has sent, so the transport makes no difference to its room.
@@ -208,8 +245,11 @@ impl Delivery {
         let policy = &self.routes.families[topic.family].policy;
         !policy.retain || {
             let holder = Batch::new(self.epoch, topic.next_seq, self.now, None);
+            let journaled = self.families[topic.family].journaled;
             let used = &mut self.families[topic.family].stats.retained_bytes;
-            topic.retained.get_or_insert_default().put(content, holder, used, policy.max_retained_bytes)
+            let (retained, limit) = (topic.retained.get_or_insert_default(), policy.max_retained_bytes);
+            // A value of the journal's is kept when it comes back.
+            if journaled { retained.admits(content, *used, limit) } else { retained.put(content, holder, used, limit) }
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::backlog::{Backlog, Part};
+use super::holds::Hold;
 use super::queue::Queue;
 use super::window::{Timer, Window};
 use super::{Context, LaneId, Run};
@@ -25,6 +26,8 @@ pub(super) struct Lane {
     pub awake: bool,
     /// It has overflowed under `DISCONNECT`.
     pub doomed: bool,
+    /// It waits for the journal to say where it starts.
+    pub claiming: bool,
     /// All but `waiting`, which is counted from the fields below.
     pub ledger: Ledger,
     pub transit: Transit,
@@ -48,6 +51,8 @@ pub(super) struct Cold {
     pub address: Arc<str>,
     pub alarm: Alarm,
     pub retries: u64,
+    /// Present on a durable topic.
+    pub hold: Option<Box<Hold>>,
 }
 
 /// What a lane has sent that no pong has shown to have arrived.

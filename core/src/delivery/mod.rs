@@ -10,7 +10,9 @@
 mod acks;
 mod backlog;
 mod chunk;
+mod commits;
 mod ending;
+mod holds;
 mod intake;
 mod lane;
 mod log;
@@ -60,6 +62,7 @@ pub(crate) struct Delivery {
     readers: HashMap<u64, Reader>,
     /// Segments that the listener may still read.
     claims: HashMap<u64, Vec<Rc<Segment>>>,
+    journal: commits::JournalState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,6 +77,8 @@ pub(crate) struct Outputs {
     /// Lanes that have something to send, each with its client.
     pub woken: Vec<(usize, LaneId)>,
     pub signals: Vec<Signal>,
+    /// Lanes that the journal has answered: whether the consumer was there before, or the limit that refuses it.
+    pub claimed: Vec<(LaneId, Result<bool, String>)>,
     pub store: Vec<StoreRequest>,
     /// Absent if nobody listens, so that no event is built in vain.
     pub notices: Option<Vec<Notice>>,
@@ -92,6 +97,8 @@ pub(crate) enum Signal {
     Probe(LaneId),
     /// The set of families whose disk is behind has changed.
     Congestion,
+    /// The lane's consumer was taken over on another node, or else it was removed or has expired.
+    Revoked { lane: LaneId, replaced: bool },
 }
 
 /// What a lane needs from its surroundings.
@@ -117,6 +124,7 @@ impl Delivery {
             out: Outputs {
                 woken: Vec::new(),
                 signals: Vec::new(),
+                claimed: Vec::new(),
                 store: Vec::new(),
                 notices: listening.then(Vec::new),
                 meter: Meter::default(),
@@ -135,13 +143,14 @@ impl Delivery {
             tallies: Vec::new(),
             readers: HashMap::new(),
             claims: HashMap::new(),
+            journal: commits::JournalState::default(),
         }
     }
 
     /// When there is next something to do. It is now if a turn's steps are not finished.
     pub fn deadline(&self) -> Option<Time> {
         let Outputs { woken, signals, outcomes, timers, .. } = &self.out;
-        let queued = woken.len() + signals.len() + outcomes.len();
+        let queued = woken.len() + signals.len() + outcomes.len() + self.journal.unsent();
         let unfinished = queued + self.staged.len() + self.unsettled.len() + self.tallies.len() > 0;
         if unfinished { Some(self.now) } else { timers.next() }
     }

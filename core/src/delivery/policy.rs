@@ -141,7 +141,10 @@ impl Lane {
         if let Some(tally) = run.chunk.tally.upgrade() {
             tally.refuse(run.seq()..run.end_seq(), self.cold.info.client_id.clone());
         }
-        let Some(gap) = reason.map(|reason| Gap { seq: run.seq(), count: run.len().into(), reason }) else { return };
+        reason.into_iter().for_each(|reason| self.push_gap(Gap { seq: run.seq(), count: run.len().into(), reason }));
+    }
+
+    pub fn push_gap(&mut self, gap: Gap) {
         match &mut self.backlog {
             Some(backlog) => backlog.push_gap(gap),
             None => self.queue.push_gap(gap),

@@ -10,7 +10,7 @@ impl Delivery {
     pub fn topic_stats(&self) -> Vec<TopicStats> {
         let gauges = |family: &super::FamilyState| TopicStats {
             concrete_topics: family.topics.len() as u64,
-            spill_bytes: family.shelf.bytes.get(),
+            spill_bytes: family.shelf.bytes.get() + family.journal_bytes,
             ..family.stats.clone()
         };
         let mut all: Vec<TopicStats> = self.families.iter().map(gauges).collect();
@@ -42,7 +42,8 @@ impl Delivery {
     }
 
     pub fn consumers(&self) -> Vec<ConsumerSnapshot> {
-        let named = self.lanes.iter().filter_map(|(_, lane)| {
+        // The journal lists the durable ones.
+        let named = self.lanes.iter().filter(|(_, lane)| lane.cold.hold.is_none()).filter_map(|(_, lane)| {
             let info = &lane.cold.info;
             info.consumer.as_ref().map(|name| ConsumerSnapshot {
                 namespace: info.namespace.to_string(),

@@ -25,16 +25,21 @@ impl Retained {
         self.values.range(range.start..).next().filter(|(seq, _)| **seq < range.end).map(|(_, value)| value)
     }
 
+    pub fn admits(&self, content: Content, used: u64, limit: u64) -> bool {
+        used + cost(content) <= limit
+            || content.json == "null"
+            || self.positions.contains_key(content.key.unwrap_or_default())
+    }
+
     /// Keeps `content` in `holder`, an empty batch at its position, or removes its key if it is null.
     ///
     /// `used` is the family's total. Only a new key is refused for passing `limit`.
     pub fn put(&mut self, content: Content, mut holder: Batch, used: &mut u64, limit: u64) -> bool {
         let (key, removal) = (content.key.unwrap_or_default(), content.json == "null");
-        let old = self.positions.get_mut(key);
-        if old.is_none() && !removal && *used + cost(content) > limit {
+        if !self.admits(content, *used, limit) {
             return false;
         }
-        match old.map(|position| std::mem::replace(position, holder.first_seq)) {
+        match self.positions.get_mut(key).map(|position| std::mem::replace(position, holder.first_seq)) {
             Some(position) => *used -= self.values.remove(&position).map_or(0, |old| cost(old.get(0))),
             None => drop(self.positions.insert(key.into(), holder.first_seq)),
         }

@@ -33,6 +33,7 @@ impl Delivery {
                 Some(Reader::Ended(estate)) => self.wind_up(estate, page.ok()),
                 None => {}
             },
+            StoreReply::Journal(reply) => self.journal_reply(reply),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::lane::{Cold, Lane, Transit};
 use super::queue::Queue;
 use super::{Delivery, LaneId};
-use crate::model::{Alarm, ClientInfo, LaneInfo, Ledger, Notice};
+use crate::model::{Alarm, ClientInfo, LaneInfo, Ledger, Notice, consumer_address};
 
 impl Delivery {
     /// Opens a lane that has no client yet. It fails at `maxConsumers`.
@@ -19,7 +19,8 @@ impl Delivery {
         self.seal_topic(index);
         let id = LaneId { index: self.lanes.vacant_key() as u32, serial: self.next_serial() as u32 };
         let topic = &mut *self.topics[index];
-        let address = consumer.map_or_else(|| client.id.clone(), |name| address(client.principal.as_deref(), name));
+        let address =
+            consumer.map_or_else(|| client.id.clone(), |name| consumer_address(client.principal.as_deref(), name));
         if consumer.is_some() {
             topic.consumers.insert(address.clone(), id);
             self.families[family].consumers += 1;
@@ -40,6 +41,7 @@ impl Delivery {
             paused: false,
             awake: false,
             doomed: false,
+            claiming: false,
             ledger: Ledger::default(),
             transit: Transit::default(),
             window: None,
@@ -48,18 +50,20 @@ impl Delivery {
             queue: Queue::default(),
             backlog: None,
             fresh: VecDeque::new(),
-            cold: Box::new(Cold { info, address, alarm: Alarm::default(), retries: 0 }),
+            cold: Box::new(Cold { info, address, alarm: Alarm::default(), retries: 0, hold: None }),
         });
         topic.lanes.push(id);
+        self.claim(id);
         Some(id)
     }
 
     pub fn find_consumer(&self, family: usize, topic: &str, principal: Option<&str>, name: &str) -> Option<LaneId> {
-        self.topics[self.find_topic(family, topic)?].consumers.get(&address(principal, name)).copied()
+        self.topics[self.find_topic(family, topic)?].consumers.get(&consumer_address(principal, name)).copied()
     }
 
     /// Gives a lane that is not online to a client, which starts it unpaused with the window that it asks for.
     pub fn assign(&mut self, id: LaneId, owner: usize, client: &ClientInfo, window: Option<u32>) {
+        self.announce_client(id, &client.id);
         self.with_lane(id, |lane, context| {
             (lane.owner, lane.paused, lane.cold.info.client_id) = (Some(owner), false, client.id.clone());
             lane.set_window(window, context);
@@ -76,7 +80,9 @@ impl Delivery {
 
     /// Lets a lane send.
     pub fn resume(&mut self, id: LaneId) {
-        let Some(index) = self.lane(id).filter(|lane| !lane.online).map(|lane| lane.topic) else { return };
+        let Some(index) = self.lane(id).filter(|lane| !lane.online && !lane.claiming).map(|lane| lane.topic) else {
+            return;
+        };
         self.seal_topic(index);
         self.with_lane(id, |lane, context| {
             if lane.reconnect.is_some() && context.topic.retained.is_some() {
@@ -86,6 +92,7 @@ impl Delivery {
                 lane.replay = 0..waiting.min().unwrap_or(context.topic.next_seq);
             }
             (lane.online, lane.awake) = (true, false);
+            lane.note_presence(context);
             lane.wake(context);
         });
         self.refill(id);
@@ -101,6 +108,7 @@ impl Delivery {
             }
             lane.window.iter_mut().for_each(|window| window.rewind());
             lane.online = false;
+            lane.note_presence(context);
         });
     }
 
@@ -126,9 +134,4 @@ impl Delivery {
     pub fn held_bytes(&self, id: LaneId) -> u64 {
         self.lane(id).map_or(0, |lane| lane.load().1)
     }
-}
-
-/// A consumer's address. It cannot be mistaken for a client's id or for another principal's consumer.
-fn address(principal: Option<&str>, name: &str) -> Arc<str> {
-    serde_json::json!([principal, name]).to_string().into()
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::commits::Size;
 use super::intake::Staged;
 use super::log::{Log, Shelf};
 use super::retained::Retained;
@@ -16,6 +17,10 @@ use crate::model::TopicStats;
 pub(super) struct FamilyState {
     pub namespace: Arc<str>,
     pub reliable: bool,
+    pub durable: bool,
+    /// Its messages pass through the journal, because it is durable or the server is in a cluster.
+    pub journaled: bool,
+    pub journal_bytes: u64,
     /// Its clients acknowledge by callback, so only the messages that carry one, and nothing is timed.
     pub by_callback: bool,
     /// The counters. Their ledger holds the lanes that have ended.
@@ -44,6 +49,10 @@ pub(super) struct Topic {
     pub staged: Option<Staged>,
     pub retained: Option<Box<Retained>>,
     pub log: Option<Box<Log>>,
+    /// What is on its way through the journal.
+    pub committing: Size,
+    /// The bytes of messages for single lanes since the others' positions last moved past them.
+    pub passed_over: u64,
 }
 
 impl FamilyState {
@@ -53,6 +62,9 @@ impl FamilyState {
         FamilyState {
             namespace: route.path.clone(),
             reliable: family.reliable(),
+            durable: family.policy.durable,
+            journaled: family.policy.durable,
+            journal_bytes: 0,
             by_callback: route.wire_format == WireFormat::SocketIoQueue,
             stats: TopicStats {
                 namespace: route.path.to_string(),
@@ -96,13 +108,16 @@ impl Delivery {
         let topic = &self.topics[index];
         let unused = topic.lanes.is_empty()
             && topic.staged.is_none()
+            && topic.committing.messages == 0
             && topic.retained.as_ref().is_none_or(|retained| retained.is_empty())
             && topic.log.as_ref().is_none_or(|log| log.segments == 0);
         if unused && self.routes.families[topic.family].prefix().is_some() {
             let topic = self.topics.remove(index);
             let family = &mut self.families[topic.family];
             family.topics.remove(&topic.name);
-            family.first_seq = family.first_seq.max(topic.next_seq);
+            if !family.journaled {
+                family.first_seq = family.first_seq.max(topic.next_seq);
+            }
         }
     }
 }

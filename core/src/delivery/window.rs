@@ -1,6 +1,7 @@
 //! What a lane has sent and its client has not acknowledged.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::{Gap, Run};
 use crate::model::{MessageId, Time};
@@ -100,6 +101,12 @@ impl Window {
     /// The unacknowledged reliable messages, in order.
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
         self.flight.iter().chain(&self.again).filter_map(|item| item.sent()?.run.as_ref())
+    }
+
+    /// The positions of the unacknowledged messages, in order, but for retained values.
+    pub fn unsettled(&self) -> impl Iterator<Item = Range<u64>> {
+        let sent = self.flight.iter().chain(&self.again).filter_map(Item::sent).filter(|sent| !sent.replayed);
+        sent.map(|sent| sent.first.seq..sent.first.seq + u64::from(sent.count))
     }
 
     pub fn next_again(&self) -> Option<&Item> {

@@ -8,6 +8,7 @@
 //! requests. A **client** is a Socket.IO socket in one namespace, and outlives its session if it may resume.
 
 mod access;
+mod claims;
 mod client;
 mod command;
 mod connection;
@@ -30,7 +31,7 @@ mod subscribe;
 mod websocket;
 mod writer;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use slab::Slab;
@@ -45,8 +46,8 @@ pub(crate) use self::output::{Transport, WriteJob, Wrote};
 use self::session::Session;
 use crate::auth::{Limiter, Origins, Proxies, Tokens};
 use crate::config::{Routes, Spec, WireFormat};
-use crate::delivery::{Delivery, Signal};
-use crate::model::{Meter, NamespaceStats, Notice, StoreRequest, Time, Timers};
+use crate::delivery::{Delivery, LaneId, Signal};
+use crate::model::{ErrorCode, Meter, NamespaceStats, Notice, StoreRequest, Time, Timers};
 use crate::protocol::request::Dialect;
 
 pub(crate) struct Engine {
@@ -81,6 +82,7 @@ pub(crate) struct Engine {
     publishes: publish::Pending,
     /// The session that waits for each of the validator's answers.
     questions: HashMap<u64, usize>,
+    unanswered: BTreeMap<LaneId, Vec<claims::Unanswered>>,
 
     tokens: Tokens,
     limiter: Limiter,
@@ -131,7 +133,7 @@ impl Engine {
             timers: Timers::new(),
             // A stale answer to the last run's callback must not match one of ours, and some clients keep ids in 32 bits.
             serial: epoch % (1 << 29),
-            delivery: Delivery::new(routes.clone(), epoch, listening, now),
+            delivery: Delivery::new(routes.clone(), epoch, listening, now).clustered(spec.cluster.is_some()),
             namespaces: (0..routes.namespaces.len()).map(namespace).collect(),
             connections: Slab::new(),
             sessions: Slab::new(),
@@ -147,6 +149,7 @@ impl Engine {
             dead: Vec::new(),
             publishes: publish::Pending::default(),
             questions: HashMap::new(),
+            unanswered: BTreeMap::new(),
             tokens: Tokens::new(&spec),
             limiter: Limiter::new(&spec),
             origins: Origins::new(&spec),
@@ -171,12 +174,15 @@ impl Engine {
             Command::Disconnect { client, reply } => drop(reply.send(self.dismiss(&client))),
             Command::Verdict { question, answer } => self.hear_verdict(question, answer),
             Command::Keys(keys) => self.tokens.set_keys(keys),
-            Command::Store(replies) => replies.into_iter().for_each(|reply| self.delivery.store_reply(reply)),
+            Command::Store(replies) => {
+                replies.into_iter().for_each(|reply| self.delivery.store_reply(reply));
+                self.hear_claims();
+            }
             Command::Release { claim } => self.delivery.release_claim(claim),
             Command::Snapshot { lanes, reply } => self.publishes.snapshots.push((lanes, reply)),
             Command::Health(reply) => drop(reply.send(self.is_ready())),
-            Command::Consumers(reply) => drop(reply.send(self.delivery.consumers())),
-            Command::RemoveConsumer { consumer, reply } => drop(reply.send(self.remove_consumer(&consumer))),
+            Command::Consumers(reply) => self.delivery.list_consumers(reply),
+            Command::RemoveConsumer { consumer, reply } => self.remove_consumer(&consumer, reply),
             Command::Stop => self.begin_drain(),
         }
     }
@@ -242,6 +248,12 @@ impl Engine {
                 match signal {
                     Signal::Overflowed(lane) => self.disconnect_overflowed(lane),
                     Signal::Probe(lane) => self.probe(lane),
+                    Signal::Revoked { lane, replaced: true } => {
+                        self.revoke(lane, ErrorCode::ConsumerReplaced, subscribe::REPLACED)
+                    }
+                    Signal::Revoked { lane, replaced: false } => {
+                        self.revoke(lane, ErrorCode::NotSubscribed, subscribe::REMOVED)
+                    }
                     Signal::Congestion => {
                         self.congestion_changed = true;
                         std::mem::take(&mut self.throttled).into_iter().for_each(|key| self.release(key));

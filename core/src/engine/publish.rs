@@ -92,8 +92,8 @@ impl Engine {
     ) -> Result<(), Halt> {
         let family = self.family_of(key, topic)?;
         let declared = &self.routes.families[family];
-        // On a reliable topic the publisher must hear of a refusal even if it gave no callback.
-        let receipt = callback.is_some() || declared.reliable();
+        // On a reliable or clustered topic the publisher must hear of a refusal even if it gave no callback.
+        let receipt = callback.is_some() || declared.reliable() || self.spec.cluster.is_some();
         if !declared.policy.allow_client_publish {
             return Err(Halt::refuse(ErrorCode::PublishRejected, "this topic's allowClientPublish is false"));
         }
@@ -172,8 +172,16 @@ impl Engine {
                 room.spend(1, size);
                 known = Some((to, room));
             }
-            let staged = target.and_then(|target| self.delivery.stage(to.family, to.topic, target, content, true));
-            job.admissions.push(staged.and_then(|admission| admission.ok_or(PublishError::Stopped)));
+            job.admissions.push(match (target, to.client) {
+                (Ok(target), _) => {
+                    let staged = self.delivery.stage(to.family, to.topic, target, content, true);
+                    staged.and_then(|admission| admission.ok_or(PublishError::Stopped))
+                }
+                (Err(_), Some(client)) if self.spec.cluster.is_some() => {
+                    self.delivery.stage_remote(to.family, to.topic, client, content)
+                }
+                (Err(error), _) => Err(error),
+            });
         }
     }
 

@@ -20,6 +20,6 @@ impl Engine {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.drain.is_none()
+        self.drain.is_none() && self.delivery.is_ready()
     }
 }

@@ -6,6 +6,7 @@ use crate::model::{DisconnectReason, ShutdownReport, Time};
 use crate::protocol::websocket::{Closing, code};
 
 const CHECK_MS: u64 = 5;
+const COMMIT_GRACE_MS: u64 = 1000;
 const GOODBYE: Closing = Closing::new(code::GOING_AWAY, "the server is shutting down");
 
 #[derive(Debug)]
@@ -23,7 +24,9 @@ impl Engine {
 
     pub fn is_drained(&self) -> bool {
         let idle = self.connections.is_empty() && self.sessions.is_empty() && self.publishes.is_empty();
-        self.drain.as_ref().is_some_and(|drain| idle || self.now >= drain.deadline)
+        // A publish that the journal has may be delivered, so its publisher should not be told that it failed.
+        let grace_ms = if self.publishes.is_empty() { 0 } else { COMMIT_GRACE_MS };
+        self.drain.as_ref().is_some_and(|drain| idle || self.now >= drain.deadline.after_ms(grace_ms))
     }
 
     /// Ends every session and lane, and tells what was left in them.
@@ -37,6 +40,8 @@ impl Engine {
             self.forget(key);
         }
         self.delivery.lane_ids().into_iter().for_each(|lane| self.end_lane(lane));
+        // The journal has yet to hear the last outcomes and positions.
+        self.delivery.seal();
         self.drain.as_ref().map(|drain| drain.report).unwrap_or_default()
     }
 

@@ -7,7 +7,10 @@ use super::client::Subscription;
 use super::dispatch::{Halt, Wait};
 use crate::auth::{self, Access, Identity};
 use crate::delivery::LaneId;
-use crate::model::{ClientInfo, ConsumerSnapshot, ErrorCode};
+use crate::model::{ClientInfo, ConsumerSnapshot, ErrorCode, Reply};
+
+pub(super) const REPLACED: &str = "a newer connection has taken this consumer over";
+pub(super) const REMOVED: &str = "an operator removed this consumer";
 
 /// How long after its handshake a polling session may still be about to upgrade.
 const UPGRADE_GRACE_MS: u64 = 2_000;
@@ -38,9 +41,13 @@ impl Engine {
             Ok(index) => (self.resubscribe(key, index, request, identity)?, true),
             Err(_) => self.add_lane(key, family, request, identity)?,
         };
-        self.answer(key, "subscribed", &Subscribed { topic, resumed, window: self.delivery.flow(lane).0 }, callback);
-        self.delivery.resume(lane);
+        self.confirm(key, lane, resumed, callback);
         Ok(())
+    }
+
+    pub(super) fn send_subscribed(&mut self, key: usize, lane: LaneId, resumed: bool, callback: Option<u64>) {
+        let Some(topic) = &self.delivery.info(lane).map(|lane| lane.topic.clone()) else { return };
+        self.answer(key, "subscribed", &Subscribed { topic, resumed, window: self.delivery.flow(lane).0 }, callback);
     }
 
     /// Gives a `SOCKET_IO_QUEUE` client the namespace's one lane, if it may have it.
@@ -65,7 +72,9 @@ impl Engine {
     pub(super) fn unsubscribe(&mut self, key: usize, topic: &str) -> Result<(), Halt> {
         if let Ok(index) = self.clients[key].position(topic) {
             let lane = self.proven_lane(key, index)?;
+            self.answer_unanswered(lane, false);
             self.clients[key].lanes.remove(index);
+            self.delivery.end_consumer_with(lane);
             self.end_lane(lane);
         }
         Ok(())
@@ -82,15 +91,16 @@ impl Engine {
 
     /// Lets each lane flow that the client's token and transport allow.
     pub(super) fn resume_lanes(&mut self, key: usize) {
-        let Some(polling) = self.clients[key].session.map(|session| self.sessions[session].is_polling()) else {
-            return;
-        };
-        for (index, held) in self.clients[key].lanes.iter().enumerate() {
-            if (!polling || self.routes.families[held.family].policy.allow_polling)
-                && self.proven_lane(key, index).is_ok()
-            {
-                self.delivery.resume(held.lane);
-            }
+        (0..self.clients[key].lanes.len()).for_each(|index| self.resume_lane(key, index));
+    }
+
+    pub(super) fn resume_lane(&mut self, key: usize, index: usize) {
+        let (client, held) = (&self.clients[key], &self.clients[key].lanes[index]);
+        let may_poll = self.routes.families[held.family].policy.allow_polling;
+        if client.session.is_some_and(|session| may_poll || !self.sessions[session].is_polling())
+            && self.proven_lane(key, index).is_ok()
+        {
+            self.delivery.resume(held.lane);
         }
     }
 
@@ -107,6 +117,7 @@ impl Engine {
 
     /// Ends a lane that no client lists any more.
     pub(super) fn end_lane(&mut self, lane: LaneId) {
+        self.unanswered.remove(&lane);
         let lost = self.delivery.end(lane);
         if let Some(drain) = self.drain.as_mut().filter(|_| lost > 0) {
             drain.report.lanes += 1;
@@ -114,14 +125,15 @@ impl Engine {
         }
     }
 
-    pub(super) fn remove_consumer(&mut self, wanted: &ConsumerSnapshot) -> bool {
+    pub(super) fn remove_consumer(&mut self, wanted: &ConsumerSnapshot, reply: Reply<bool>) {
         let ConsumerSnapshot { namespace, topic, principal, consumer, .. } = wanted;
         let family = self.routes.namespace(namespace).and_then(|namespace| self.routes.family(namespace, topic));
+        if let Some(family) = family.filter(|family| self.routes.families[*family].policy.durable) {
+            return self.delivery.remove_durable_consumer(family, wanted, reply);
+        }
         let lane = family.and_then(|family| self.delivery.find_consumer(family, topic, principal.as_deref(), consumer));
-        let Some(lane) = lane else { return false };
-        self.evict_consumer(lane, topic, ErrorCode::NotSubscribed, "an operator removed this consumer");
-        self.end_lane(lane);
-        true
+        lane.into_iter().for_each(|lane| self.revoke(lane, ErrorCode::NotSubscribed, REMOVED));
+        let _ = reply.send(lane.is_some());
     }
 
     pub(super) fn family_of(&self, key: usize, topic: &str) -> Result<usize, Halt> {
@@ -184,17 +196,15 @@ impl Engine {
         if client.lanes.len() >= self.spec.max_subscriptions_per_client {
             return Err(Halt::refuse(ErrorCode::LimitExceeded, "the client has reached maxSubscriptionsPerClient"));
         }
+        if consumer.is_none() && self.routes.families[family].policy.durable {
+            return Err(Halt::refuse(ErrorCode::ConsumerRequired, "this topic is durable, so name a consumer"));
+        }
         let info = ClientInfo { principal: identity.as_ref().map(|it| it.principal.clone()), ..client.info.clone() };
         let known =
             consumer.and_then(|name| self.delivery.find_consumer(family, topic, info.principal.as_deref(), name));
         let lane = known.or_else(|| self.delivery.open(family, topic, &info, consumer));
         let lane = lane.ok_or(Halt::refuse(ErrorCode::LimitExceeded, "the topic has reached maxConsumers"))?;
-        self.evict_consumer(
-            lane,
-            topic,
-            ErrorCode::ConsumerReplaced,
-            "a newer connection has taken this consumer over",
-        );
+        self.evict_consumer(lane, topic, ErrorCode::ConsumerReplaced, REPLACED);
         self.delivery.assign(lane, key, &info, window);
         self.arm_client(key, identity.as_ref().and_then(|identity| identity.expires));
         let topic = self.delivery.info(lane).map_or_else(|| topic.into(), |lane| lane.topic.clone());
@@ -204,7 +214,7 @@ impl Engine {
         Ok((lane, known.is_some()))
     }
 
-    fn evict_consumer(&mut self, lane: LaneId, topic: &str, code: ErrorCode, why: &str) {
+    pub(super) fn evict_consumer(&mut self, lane: LaneId, topic: &str, code: ErrorCode, why: &str) {
         if let Some(holder) = self.delivery.owner(lane) {
             self.send_error(holder, code, why, Some(topic), None);
             self.take_lane(lane);

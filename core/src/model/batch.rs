@@ -119,14 +119,6 @@ impl Batch {
         part
     }
 
-    /// Empties the batch and keeps its buffers.
-    pub fn clear(&mut self) {
-        self.text.clear();
-        self.attachments.clear();
-        self.attachment_bytes = 0;
-        self.items.clear();
-    }
-
     /// Makes room for this many more messages, with this much text among them.
     pub fn reserve(&mut self, messages: usize, text: usize) {
         self.items.reserve_exact(messages);

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::Batch;
+use super::{Batch, JournalReply, JournalRequest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct LogName {
@@ -52,14 +52,25 @@ pub(crate) enum StoreRequest {
     Remove {
         segment: SegmentId,
     },
+    Journal(JournalRequest),
 }
 
 #[derive(Debug)]
 pub(crate) enum StoreReply {
     /// Appends have left the store's memory, by being written or removed. `bytes` sums their `Batch::footprint`.
-    Written { family: usize, bytes: u64 },
+    Written {
+        family: usize,
+        bytes: u64,
+    },
     /// Writes have begun to fail, or work again. Meanwhile the store keeps what it could not write, and retries.
-    Health { family: usize, failing: bool },
+    Health {
+        family: usize,
+        failing: bool,
+    },
     /// The answer to a read. An error means that the rest of the span cannot be had.
-    Loaded { reader: u64, page: Result<Page, String> },
+    Loaded {
+        reader: u64,
+        page: Result<Page, String>,
+    },
+    Journal(JournalReply),
 }

@@ -4,6 +4,7 @@ mod args;
 mod batch;
 mod error;
 mod event;
+mod journal;
 mod log;
 mod meter;
 mod publishes;
@@ -22,6 +23,9 @@ pub use self::snapshot::{ConsumerSnapshot, LaneSnapshot, Ledger, Losses, Namespa
 pub(crate) use self::args::Placeholder;
 pub(crate) use self::batch::{Batch, Content, MessageId, record_size};
 pub(crate) use self::event::{Notice, Remains};
+pub(crate) use self::journal::{
+    Claim, Commit, JournalReply, JournalRequest, Position, Stretch, consumer_address, parse_consumer_address,
+};
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
 pub(crate) use self::meter::{Charge, Encoded, Meter};
 pub(crate) use self::publishes::{Destination, Outcome, Publishes, Reply};

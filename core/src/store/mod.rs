@@ -1,80 +1,88 @@
-//! Ordered logs with cursors, worked by a thread of their own so that a slow disk never stalls the loop.
+//! Ordered logs with cursors, worked by threads of their own so that a slow disk or Redis never stalls the loop.
+//!
+//! The spill log holds what lanes have no room for, and lasts as long as the server. The journal outlives it: on files
+//! it holds durable topics, and in Redis it carries every topic of a cluster.
 
+mod backlog;
+#[cfg(feature = "redis")]
+mod cluster;
 mod disk;
 #[cfg(test)]
 mod fake;
+mod journal;
 mod logs;
 mod names;
 mod page;
 mod record;
 mod spill;
+mod worker;
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, mpsc};
 
+use self::disk::OsDisk;
 #[cfg(test)]
 pub(crate) use self::fake::{FakeDisk, Faults};
+pub(crate) use self::journal::Journal;
 pub(crate) use self::logs::Logs;
+pub(crate) use self::worker::Backend;
+use self::worker::{Job, Worker};
 use crate::config::{Routes, Spec};
 use crate::model::{Page, Span, StoreReply, StoreRequest};
 
-const TICK: Duration = Duration::from_millis(100);
-
-/// The way to the store's thread. Dropping it finishes what was sent, deletes the spill files and joins the thread.
+/// The way to the store's threads. Dropping it finishes what was sent, deletes the spill files and joins them.
 pub(crate) struct Store {
-    /// Absent if no topic needs a log.
-    worker: Option<(Sender<Job>, JoinHandle<()>)>,
-}
-
-enum Job {
-    Requests(Vec<StoreRequest>),
-    Read(Span, Sender<Result<Page, String>>),
+    spill: Option<Worker>,
+    journal: Option<Worker>,
+    /// For each family, whether its lanes read from the journal.
+    durable: Vec<bool>,
 }
 
 impl Store {
-    /// Takes the directories that the spec needs. `reply` is called on the store's thread.
+    /// Takes the directories and connections that the spec needs. `reply` is called on the store's threads.
     pub fn open(
         spec: &Spec,
         routes: &Routes,
-        reply: impl Fn(Vec<StoreReply>) + Send + 'static,
+        reply: impl Fn(Vec<StoreReply>) + Clone + Send + 'static,
     ) -> Result<Store, String> {
-        let Some(logs) = Logs::open(Arc::new(disk::OsDisk), spec, routes)? else { return Ok(Store { worker: None }) };
-        let (sender, jobs) = mpsc::channel();
-        let thread = thread::Builder::new().name("streamfence-store".into()).spawn(move || work(logs, &jobs, reply));
-        let thread = thread.map_err(|error| format!("cannot start the store's thread: {error}"))?;
-        Ok(Store { worker: Some((sender, thread)) })
+        let durable: Vec<bool> = routes.families.iter().map(|family| family.policy.durable).collect();
+        let logs = Logs::open(Arc::new(OsDisk), spec, routes)?;
+        let spill = logs.map(|logs| Worker::start("streamfence-spill", |_, _| Ok(logs), reply.clone())).transpose()?;
+        let journal = match (&spec.cluster, &spec.durable_path) {
+            #[cfg(feature = "redis")]
+            (Some(cluster), _) => {
+                let open = |now, wake| cluster::Cluster::open(cluster, Routes::new(spec), random()?, now, wake);
+                Some(Worker::start("streamfence-redis", open, reply)?)
+            }
+            (_, Some(path)) if durable.contains(&true) => {
+                let open = |now, _| Journal::open(Arc::new(OsDisk), path, Routes::new(spec), random()? >> 16, now);
+                Some(Worker::start("streamfence-journal", open, reply)?)
+            }
+            _ => None,
+        };
+        Ok(Store { spill, journal, durable })
     }
 
     /// Never blocks. Delivery bounds the queue, by counting the bytes that are not yet written.
     pub fn send(&self, requests: Vec<StoreRequest>) {
-        if !requests.is_empty() {
-            self.submit(Job::Requests(requests));
+        let (journal, spill): (Vec<_>, Vec<_>) = requests.into_iter().partition(|request| match request {
+            StoreRequest::Journal(_) => true,
+            StoreRequest::Read { span, .. } => self.durable[span.segment.log.family],
+            StoreRequest::Append { .. } | StoreRequest::Remove { .. } => false,
+        });
+        for (worker, requests) in [(&self.journal, journal), (&self.spill, spill)] {
+            if let (Some(worker), false) = (worker, requests.is_empty()) {
+                worker.submit(Job::Requests(requests));
+            }
         }
     }
 
     /// Reads on the caller's time, after everything that was sent before.
     pub fn read(&self, span: Span) -> Result<Page, String> {
         let (sender, answer) = mpsc::channel();
-        self.submit(Job::Read(span, sender));
+        let worker = if self.durable[span.segment.log.family] { &self.journal } else { &self.spill };
+        worker.as_ref().ok_or("this topic has no log")?.submit(Job::Read(span, sender));
         answer.recv().unwrap_or_else(|_| Err("the store is not running".into()))
-    }
-
-    fn submit(&self, job: Job) {
-        if let Some((sender, _)) = &self.worker {
-            let _ = sender.send(job);
-        }
-    }
-}
-
-impl Drop for Store {
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.worker.take() {
-            drop(sender);
-            let _ = thread.join();
-        }
     }
 }
 
@@ -84,37 +92,6 @@ impl fmt::Debug for Store {
     }
 }
 
-fn work(mut logs: Logs, jobs: &Receiver<Job>, reply: impl Fn(Vec<StoreReply>)) {
-    let mut tick: Option<Instant> = None;
-    loop {
-        let wait = tick.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-        let first = match jobs.recv_timeout(wait) {
-            Err(RecvTimeoutError::Disconnected) => return,
-            job => job.ok(),
-        };
-        // Whatever arrived during the last write shares the next one.
-        let (mut requests, mut reads) = (Vec::new(), Vec::new());
-        for job in first.into_iter().chain(jobs.try_iter()) {
-            match job {
-                Job::Requests(more) => requests.extend(more),
-                Job::Read(span, answer) => {
-                    reads.push((span, answer));
-                    break;
-                }
-            }
-        }
-        let mut replies = logs.handle(requests);
-        for (span, answer) in reads {
-            let _ = answer.send(logs.read(&span));
-        }
-        if tick.take_if(|at| *at <= Instant::now()).is_some() {
-            replies.extend(logs.tick());
-        }
-        if tick.is_none() && logs.wants_tick() {
-            tick = Some(Instant::now() + TICK);
-        }
-        if !replies.is_empty() {
-            reply(replies);
-        }
-    }
+fn random() -> Result<u64, String> {
+    getrandom::u64().map_err(|error| format!("the system gives no random numbers: {error}"))
 }

@@ -1,11 +1,22 @@
 //! Collects the front of a span from wherever its messages are.
 
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::record::StoredBatch;
+use super::disk::OpenFiles;
+use super::record::{Reader, StoredBatch};
 use crate::model::{Batch, Page, Span};
 
-const PAGE_BYTES: usize = 128 << 10;
+pub(super) const PAGE_BYTES: usize = 128 << 10;
+
+/// A reader is promised at least one message, so for it an empty page is an error.
+pub(super) fn require_messages(span: &Span, page: Page) -> Result<Page, String> {
+    if page.batches.is_empty() {
+        return Err(format!("the log of {:?} no longer holds these messages", span.segment.log.topic));
+    }
+    Ok(page)
+}
 
 pub(super) struct PageBuilder<'a> {
     span: &'a Span,
@@ -38,16 +49,37 @@ impl<'a> PageBuilder<'a> {
         Some(())
     }
 
-    /// The page, or if it is empty, why. What came before a fault is good, and the next read meets the fault again.
+    /// Adds the records in some bytes of a file. `batch_in` finds the batch in a record.
+    pub fn add_file(
+        &mut self,
+        files: &mut OpenFiles,
+        path: &Path,
+        bytes: Range<u64>,
+        buffer: &mut Vec<u8>,
+        batch_in: fn(Reader) -> Option<StoredBatch>,
+    ) -> Result<(), String> {
+        buffer.resize((bytes.end - bytes.start) as usize, 0);
+        let read = files.get(path, false).and_then(|file| file.read_at(bytes.start, buffer));
+        read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let mut records = Reader(buffer);
+        while !records.0.is_empty() && !self.is_complete() {
+            let offset = bytes.end - records.0.len() as u64;
+            let added = records.record().and_then(batch_in).and_then(|batch| self.add_stored(&batch));
+            added.ok_or_else(|| format!("{}: the record at byte {offset} is damaged", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// The page, which is empty if the log holds nothing of the span. What came before a fault is good, and the next
+    /// read meets the fault again.
     pub fn finish(self, outcome: Result<(), String>) -> Result<Page, String> {
         if self.page.batches.is_empty() {
             outcome?;
-            return Err(format!("the log of {:?} no longer holds these messages", self.span.segment.log.topic));
         }
         Ok(self.page)
     }
 
-    fn wanted(&mut self, first_seq: u64, end_seq: u64, audience: Option<&str>) -> Option<std::ops::Range<u64>> {
+    fn wanted(&mut self, first_seq: u64, end_seq: u64, audience: Option<&str>) -> Option<Range<u64>> {
         if self.is_complete() {
             return None;
         }

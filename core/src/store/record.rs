@@ -84,6 +84,12 @@ impl<'a> Reader<'a> {
         self.bytes(len as usize).filter(|body| !body.is_empty() && crc32fast::hash(body) == checksum).map(Reader)
     }
 
+    /// The content of the next record, in bytes that are known to be sound.
+    pub fn unchecked_record(&mut self) -> Option<Reader<'a>> {
+        let (len, _checksum) = (self.u32()?, self.u32()?);
+        self.bytes(len as usize).map(Reader)
+    }
+
     /// Takes all the bytes that are left as a batch.
     pub fn batch(mut self) -> Option<StoredBatch<'a>> {
         let (epoch, first_seq, published) = (self.u64()?, self.u64()?, Time(self.u64()?));
@@ -107,6 +113,10 @@ impl<'a> Reader<'a> {
 
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    pub fn u8(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
     }
 
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {

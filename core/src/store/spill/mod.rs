@@ -11,7 +11,7 @@ use std::sync::Arc;
 use self::dirs::Dirs;
 use self::segment::Segment;
 use super::disk::{Disk, OpenFiles};
-use super::page::PageBuilder;
+use super::page::require_messages;
 use crate::config::{Routes, Spec};
 use crate::model::{Batch, OverflowAction, Page, SegmentId, Span, StoreReply};
 
@@ -67,10 +67,9 @@ impl Spill {
     }
 
     pub fn read(&mut self, span: &Span) -> Result<Page, String> {
-        match self.segments.get(&span.segment) {
-            Some(segment) => segment.read(&mut self.files, &mut self.buffer, span),
-            None => PageBuilder::new(span).finish(Ok(())),
-        }
+        let page =
+            self.segments.get(&span.segment).map(|segment| segment.read(&mut self.files, &mut self.buffer, span));
+        require_messages(span, page.transpose()?.unwrap_or_default())
     }
 
     pub fn remove(&mut self, id: &SegmentId) {

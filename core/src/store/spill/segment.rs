@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::model::{Batch, Page, Span};
 use crate::store::disk::OpenFiles;
 use crate::store::page::PageBuilder;
-use crate::store::record::{Reader, put_batch, put_header, put_record};
+use crate::store::record::{put_batch, put_header, put_record};
 
 const MAGIC: &[u8; 8] = b"SFSPILL\n";
 /// Records are found in groups of about this size, which keeps the index to a few KiB per segment.
@@ -71,8 +71,10 @@ impl Segment {
             if page.is_complete() {
                 break;
             }
-            if let Err(error) = self.read_extent(files, buffer, extent, &mut page) {
-                return page.finish(Err(format!("cannot read {}: {error}", self.path.display())));
+            if let Err(why) =
+                page.add_file(files, &self.path, extent.start..extent.end, buffer, |record| record.batch())
+            {
+                return page.finish(Err(why));
             }
         }
         self.unwritten.iter().for_each(|batch| page.add(batch));
@@ -84,23 +86,5 @@ impl Segment {
             self.path.parent().map_or(Ok(()), |dir| files.disk.create_dirs(dir))?;
         }
         files.get(&self.path, true)?.write_at(offset, bytes)
-    }
-
-    fn read_extent(
-        &self,
-        files: &mut OpenFiles,
-        buffer: &mut Vec<u8>,
-        extent: &Extent,
-        page: &mut PageBuilder,
-    ) -> io::Result<()> {
-        buffer.resize((extent.end - extent.start) as usize, 0);
-        files.get(&self.path, false)?.read_at(extent.start, buffer)?;
-        let mut records = Reader(buffer);
-        while !records.0.is_empty() && !page.is_complete() {
-            let offset = extent.end - records.0.len() as u64;
-            let added = records.record().and_then(Reader::batch).and_then(|batch| page.add_stored(&batch));
-            added.ok_or_else(|| io::Error::other(format!("the record at byte {offset} is damaged")))?;
-        }
-        Ok(())
     }
 }

@@ -5,7 +5,6 @@
 
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
@@ -23,7 +22,8 @@ export const drivers = {
   "socket.io-client 4": nodeDriver(io4),
   "python-socketio Client": pythonDriver("threads"),
   "python-socketio AsyncClient": pythonDriver("asyncio"),
-  Chromium: browserDriver,
+  Chromium: browserDriver("socket.io-client"),
+  "Chromium with the 2.x bundle": browserDriver("socket.io-client-2"),
 };
 
 const QUICK_RECONNECT = { reconnectionDelay: 20, reconnectionDelayMax: 100 };
@@ -59,22 +59,24 @@ function pythonDriver(flavour) {
   };
 }
 
-async function browserDriver(t, url, options, receive) {
-  const page = await openPage(t);
-  let sent = Promise.resolve();
-  const send = (line) => {
-    // A command that is still on its way when the test closes the page has nobody to fail.
-    sent = sent
-      .then(() => page.evaluate((text) => globalThis.command(text), line))
-      .catch((error) => page.isClosed() || t.diagnostic(error.message));
+function browserDriver(bundle) {
+  return async (t, url, options, receive) => {
+    const page = await openPage(t, { bundle });
+    let sent = Promise.resolve();
+    const send = (line) => {
+      // A command that is still on its way when the test closes the page has nobody to fail.
+      sent = sent
+        .then(() => page.evaluate((text) => globalThis.command(text), line))
+        .catch((error) => page.isClosed() || t.diagnostic(error.message));
+    };
+    const remote = remoteClient(send, receive);
+    await page.exposeFunction("deliverLine", remote.onLine);
+    await page.evaluate(
+      (args) => globalThis.start(...args),
+      [url, { ...QUICK_RECONNECT, ...options }],
+    );
+    return remote;
   };
-  const remote = remoteClient(send, receive);
-  await page.exposeFunction("deliverLine", remote.onLine);
-  await page.evaluate(
-    (args) => globalThis.start(...args),
-    [url, { ...QUICK_RECONNECT, ...options }],
-  );
-  return remote;
 }
 
 /**
@@ -116,11 +118,14 @@ after(async () => {
 });
 
 /** Opens a page that has the stock browser bundle, served from a port of its own. */
-export async function openPage(t, host = "127.0.0.1") {
+export async function openPage(t, { host = "127.0.0.1", bundle = "socket.io-client" } = {}) {
   const { browser, site } = await (browsing ??= startBrowser());
   const page = await browser.newPage({ ignoreHTTPSErrors: true });
   t.after(() => page.close());
   await page.goto(`http://${host}:${site.address().port}/`);
+  for (const script of [`../node_modules/${bundle}/dist/socket.io.js`, "page.js"]) {
+    await page.addScriptTag({ path: fileURLToPath(new URL(script, import.meta.url)) });
+  }
   return page;
 }
 
@@ -131,21 +136,9 @@ async function startBrowser() {
     executablePath,
     args: ["--disable-gpu", "--disable-quic"],
   });
-  const scripts = {
-    "/socket.io.js": "../node_modules/socket.io-client/dist/socket.io.min.js",
-    "/page.js": "page.js",
-  };
-  const site = createServer((request, response) => {
-    const script = scripts[request.url];
-    response.setHeader("content-type", script ? "text/javascript" : "text/html");
-    response.end(
-      script
-        ? readFileSync(new URL(script, import.meta.url))
-        : Object.keys(scripts)
-            .map((path) => `<script src="${path}"></script>`)
-            .join(""),
-    );
-  });
+  const site = createServer((_request, response) =>
+    response.setHeader("content-type", "text/html").end('<!doctype html><meta charset="utf-8">'),
+  );
   await once(site.listen(0, "127.0.0.1"), "listening");
   return { browser, site };
 }

@@ -5,7 +5,7 @@ function encodeBytes(_key, value) {
 }
 
 function decodeBytes(_key, value) {
-  return value?.$bytes ? new Uint8Array(value.$bytes) : value;
+  return value?.$bytes ? new Uint8Array(value.$bytes).buffer : value;
 }
 
 function report(fields) {

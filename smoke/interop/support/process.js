@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -12,6 +13,15 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 /** An empty folder that goes when this process ends. */
 export function newFolder() {
   return mkdtempSync(join(scratch, "test-"));
+}
+
+/** A loopback port for a program that cannot pick one by itself. */
+export async function freePort() {
+  const listener = createServer().listen(0, "127.0.0.1");
+  await once(listener, "listening");
+  const { port } = listener.address();
+  await once(listener.close(), "close");
+  return port;
 }
 
 /** A program that ends with the test `t` at the latest. */

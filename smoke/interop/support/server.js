@@ -13,6 +13,9 @@ const binaries =
 /** The policy keys of a reliable topic whose timed retries stay out of a test's way. */
 export const RELIABLE = { deliveryMode: "AT_LEAST_ONCE", maxRetries: 3, ackTimeoutMs: 60_000 };
 
+/** The settings of a server that admits one token, which is Alice's. */
+export const TOKENS = { authMode: "TOKEN", staticTokens: { alice: "secret-token" } };
+
 /**
  * Starts `streamfence serve` for the test `t`, on free ports. Each of `policies` is an entry of
  * `topicPolicies`, for the namespace `/feed` and the topic `news` unless it names others.

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { subscriber, TRANSPORTS } from "../support/client.js";
 import { openPage } from "../support/drivers.js";
 import { startProxy } from "../support/proxy.js";
-import { serve } from "../support/server.js";
+import { serve, TOKENS } from "../support/server.js";
 import { range } from "../support/wait.js";
 
 async function connects(page, url, options) {
@@ -22,7 +22,7 @@ async function connects(page, url, options) {
 
 for (const transport of TRANSPORTS) {
   test(`a page on another host needs its origin listed, on ${transport}`, async (t) => {
-    const page = await openPage(t, "localhost");
+    const page = await openPage(t, { host: "app.localhost" });
     const options = { transports: [transport] };
     const strict = await serve(t, {}, { origin: "https://app.example" });
     assert.equal(await connects(page, strict.url, options), false);
@@ -34,7 +34,7 @@ for (const transport of TRANSPORTS) {
 }
 
 test("a page on another port may send credentials and an Authorization header", async (t) => {
-  const server = await serve(t, {}, { authMode: "TOKEN", staticTokens: { alice: "secret-token" } });
+  const server = await serve(t, {}, TOKENS);
   const extraHeaders = { Authorization: "Bearer secret-token" };
   const client = await subscriber(t, server.url, {
     driver: "Chromium",

@@ -2,14 +2,12 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 
 import { CLIENTS, dial, onEachTransport, subscriber } from "../support/client.js";
-import { newFolder, Program } from "../support/process.js";
+import { freePort, newFolder, Program } from "../support/process.js";
 import { RELIABLE, serve } from "../support/server.js";
 import { range } from "../support/wait.js";
 
@@ -17,14 +15,6 @@ import { range } from "../support/wait.js";
 const PASS_UPGRADE = `
   proxy_set_header upgrade $http_upgrade;
   proxy_set_header connection "keep-alive, Upgrade";`;
-
-async function freePort() {
-  const listener = createServer().listen(0, "127.0.0.1");
-  await once(listener, "listening");
-  const { port } = listener.address();
-  await once(listener.close(), "close");
-  return port;
-}
 
 async function startNginx(t, server, directives) {
   const folder = newFolder();

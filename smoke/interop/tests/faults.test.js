@@ -10,22 +10,25 @@ import { startProxy } from "../support/proxy.js";
 import { RELIABLE, serve } from "../support/server.js";
 import { range, until } from "../support/wait.js";
 
-const MESSAGES = 100_000;
-const FAULTS = 50;
 const SEED = process.env.SEED ?? String(Date.now());
 
 function random(label) {
   return createHash("sha256").update(`${SEED} ${label}`).digest().readUInt32BE() / 2 ** 32;
 }
 
-test(`100,000 reliable messages cross 50 cuts and blackholes (SEED=${SEED})`, async (t) => {
+async function crossFaults(t, { messages, faults, ...options }) {
   const server = await serve(
     t,
     { ...RELIABLE, ackTimeoutMs: 1000, overflowAction: "SPILL_TO_DISK", maxInFlight: 64 },
     { pingIntervalMs: 200, pingTimeoutMs: 500 },
   );
   const proxy = await startProxy(t, server.port);
-  const socket = io(proxy.url, { reconnectionDelay: 10, reconnectionDelayMax: 50, timeout: 2000 });
+  const socket = io(proxy.url, {
+    reconnectionDelay: 10,
+    reconnectionDelayMax: 50,
+    timeout: 2000,
+    ...options,
+  });
   t.after(() => socket.close());
 
   socket.on("connect", () => socket.emit("subscribe", { topic: "news", window: 64 }));
@@ -34,9 +37,9 @@ test(`100,000 reliable messages cross 50 cuts and blackholes (SEED=${SEED})`, as
   );
 
   // Each fault falls at a random message within its own stretch of the stream.
-  const stretch = MESSAGES / (FAULTS + 1);
+  const stretch = messages / (faults + 1);
   const faultAt = new Set(
-    range(0, FAULTS).map((n) => Math.floor((n + random(`at ${n}`)) * stretch)),
+    range(0, faults).map((n) => Math.floor((n + random(`at ${n}`)) * stretch)),
   );
   const firstCopies = new Set();
   const gaps = [];
@@ -51,10 +54,10 @@ test(`100,000 reliable messages cross 50 cuts and blackholes (SEED=${SEED})`, as
   });
 
   await server.metricReaches("wsserver_lane_count", 1);
-  await server.publish(range(0, MESSAGES));
+  await server.publish(range(0, messages));
   await until(
     () => `every message, but got ${firstCopies.size} over ${recoveries.length} connections`,
-    () => firstCopies.size === MESSAGES || gaps.length > 0,
+    () => firstCopies.size === messages || gaps.length > 0,
     240_000,
   );
   await server.drained();
@@ -63,7 +66,16 @@ test(`100,000 reliable messages cross 50 cuts and blackholes (SEED=${SEED})`, as
     [...firstCopies].findIndex((payload, index) => payload !== index),
     -1,
   );
-  // Two faults that fall within one window can end the same connection.
-  assert.ok(recoveries.length > FAULTS - 5, `only ${recoveries.length} connections`);
+  // Two faults can end the same connection, and on polling one can fall between two requests.
+  assert.ok(
+    recoveries.length > (options.transports ? 1 : faults - 5),
+    `only ${recoveries.length} connections`,
+  );
   assert.ok(recoveries.slice(1).every(Boolean), "a connection was not recovered");
-});
+}
+
+test(`100,000 reliable messages cross 50 cuts and blackholes (SEED=${SEED})`, (t) =>
+  crossFaults(t, { messages: 100_000, faults: 50 }));
+
+test(`10,000 cross 10 of them on polling alone (SEED=${SEED})`, (t) =>
+  crossFaults(t, { messages: 10_000, faults: 10, transports: ["polling"] }));

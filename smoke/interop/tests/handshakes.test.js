@@ -11,10 +11,8 @@ import {
   PYTHON_CLIENTS,
   subscriber,
 } from "../support/client.js";
-import { serve, serveEcho } from "../support/server.js";
+import { RELIABLE, serve, serveEcho, TOKENS } from "../support/server.js";
 import { range, until } from "../support/wait.js";
-
-const TOKENS = { authMode: "TOKEN", staticTokens: { alice: "secret-token" } };
 
 /** A 2.x client reports a refused namespace as `error`, and later ones as `connect_error`. */
 async function refusal(client, { driver }) {
@@ -143,4 +141,33 @@ test("an event with more than 99 arguments is not sent", async (t) => {
   client.emit("message", ...range(0, 99));
   await client.got("message-back");
   assert.deepEqual(client.calls("message-back"), [range(0, 99)]);
+});
+
+test("a 2.x client is not closed for having no token in a main namespace that it never asked for", async (t) => {
+  const server = await serve(t, [{ authRequired: false }, { namespace: "/" }], {
+    ...TOKENS,
+    connectTimeoutMs: 1000,
+  });
+  const client = await subscriber(t, server.url, { driver: "socket.io-client 2" });
+  await until(
+    "the main namespace to let go",
+    async () => (await server.metric("wsserver_connections_closed_total")) > 0,
+  );
+  await server.publish(["hello"]);
+  await until(
+    "a message or a disconnect",
+    () => client.payloads.length + client.calls("disconnect").length,
+  );
+  assert.deepEqual([client.payloads, client.calls("disconnect")], [["hello"], []]);
+});
+
+test("a client with the retries option, which awaits an answer to each event, is never stuck", async (t) => {
+  const server = await serve(t, { ...RELIABLE, allowClientPublish: true });
+  const client = await connect(t, server.url, { retries: 3, ackTimeout: 60_000 });
+  client.ackAll();
+  client.emit("subscribe", { topic: "nothing" });
+  client.emit("subscribe", { topic: "news" });
+  for (const payload of range(0, 3)) client.emit("publish", { topic: "news", payload });
+  await client.got("topic-message", 3);
+  await server.drained();
 });

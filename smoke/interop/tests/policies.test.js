@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { CLIENTS, connect, onEachTransport, subscriber } from "../support/client.js";
 import { serve } from "../support/server.js";
-import { range } from "../support/wait.js";
+import { range, until } from "../support/wait.js";
 
 // Message 0 fills a window of one. Messages 1 to 19 then meet a lane that holds four.
 const OUTCOMES = {
@@ -81,3 +81,28 @@ onEachTransport(CLIENTS, (options) => {
     assert.equal((await client.subscribe()).resumed, false);
   });
 });
+
+for (const overflowAction of ["REJECT_NEW", "DROP_OLDEST"]) {
+  test(`a client that stops reading meets ${overflowAction}, and one beside it loses nothing`, async (t) => {
+    const server = await serve(t, { overflowAction }, { compressionEnabled: false });
+    const fast = await subscriber(t, server.url, { transports: ["websocket"] });
+    const stalled = await subscriber(t, server.url, { transports: ["websocket"] });
+    const { ws } = stalled.socket.io.engine.transport;
+    ws.pause();
+    const payloads = range(0, 1000).map((n) => `${n}`.padEnd(10_000, "."));
+    for (let start = 0; start < payloads.length; start += 20) {
+      await server.publish(payloads.slice(start, start + 20));
+      await fast.got("topic-message", start + 20);
+    }
+    assert.deepEqual([fast.payloads, fast.bodies("gap")], [payloads, []]);
+
+    ws.resume();
+    const lost = () => stalled.bodies("gap").reduce((sum, { count }) => sum + count, 0);
+    await until(
+      "messages and gaps to add up",
+      () => stalled.payloads.length + lost() === payloads.length,
+    );
+    assert.ok(lost() > 500, `only ${lost()} were lost, so the backlog waited below the lane`);
+    assert.equal(await server.metric("wsserver_messages_lost_total"), lost());
+  });
+}

@@ -3,9 +3,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { CLIENTS, connect, onEachTransport, subscriber } from "../support/client.js";
+import {
+  CLIENTS,
+  connect,
+  dial,
+  NODE_CLIENTS,
+  onEachTransport,
+  subscriber,
+} from "../support/client.js";
 import { startProxy } from "../support/proxy.js";
-import { RELIABLE, serve } from "../support/server.js";
+import { RELIABLE, serve, TOKENS } from "../support/server.js";
 import { range, until } from "../support/wait.js";
 
 /** Keeps the client off the server while `meanwhile` runs, and waits for its return. */
@@ -133,4 +140,79 @@ test("a stalled client and an open poll do not hold up SIGTERM past the drain ti
   assert.equal(await stopped, 0);
   await serve(t, RELIABLE, { port: server.port });
   await Promise.all([stalled.got("connect", 2), polling.got("connect", 2)]);
+});
+
+test("a protected lane waits for its token, and then for the upgrade", async (t) => {
+  const server = await serve(t, { ...RELIABLE, allowPolling: false }, TOKENS);
+  const proxy = await startProxy(t, server.port);
+  const client = await subscriber(t, proxy.url, {}, { token: "secret-token" });
+  await outage(proxy, client, () => server.publish(["secret"]));
+  await client.upgraded();
+  assert.equal((await client.request("subscribe", { topic: "news" })).error.code, "AUTH_REJECTED");
+  assert.deepEqual([client.socket.recovered, client.payloads], [true, []]);
+
+  assert.equal((await client.subscribe({ token: "secret-token" })).resumed, true);
+  assert.equal((await client.got("topic-message"))[0].payload, "secret");
+});
+
+test("two namespaces recover before their old connection is seen to be dead", async (t) => {
+  const server = await serve(t, [RELIABLE, { ...RELIABLE, namespace: "/other" }]);
+  const proxy = await startProxy(t, server.port);
+  const client = await subscriber(t, proxy.url, { transports: ["websocket"] });
+  const other = client.socket.io.socket("/other");
+  t.after(() => other.close());
+  await other.emitWithAck("subscribe", { topic: "news" });
+  let message;
+  other.on("topic-message", (body) => (message = body));
+
+  proxy.blackhole();
+  await server.publish(["feed"]);
+  await server.publish(["other"], { namespace: "/other" });
+  client.socket.io.engine.close();
+  assert.equal((await client.got("topic-message"))[0].payload, "feed");
+  assert.equal((await until("the other message", () => message)).payload, "other");
+  assert.deepEqual([client.socket.recovered, other.recovered], [true, true]);
+});
+
+test("retained values come again after a reconnect's gap", async (t) => {
+  const server = await serve(t, { retain: true, overflowAction: "COALESCE" });
+  const proxy = await startProxy(t, server.port);
+  const keyOf = ([key]) => key;
+  await server.publish(["a1", "b1", "a2"], { keyOf });
+  const client = await subscriber(t, proxy.url, { transports: ["websocket"] });
+  await client.got("topic-message", 2);
+  assert.deepEqual(client.payloads.sort(), ["a2", "b1"]);
+
+  proxy.blackhole();
+  await server.publish(["b2"], { keyOf });
+  await outage(proxy, client, () => {});
+  await client.got("topic-message", 4);
+  assert.deepEqual(client.payloads.slice(2).sort(), ["a2", "b2"]);
+  assert.equal(client.bodies("gap")[0].reason, "RECONNECT");
+});
+
+onEachTransport(NODE_CLIENTS, (options) => {
+  test("a client that meets maxConnections keeps trying until there is room", async (t) => {
+    const server = await serve(t, {}, { maxConnections: 1 });
+    const first = await connect(t, server.url, options);
+    const second = await dial(t, server.url, options);
+    await second.got("connect_error");
+    first.socket.close();
+    await second.got("connect");
+  });
+
+  test("SIGTERM lets a best-effort backlog cross a slow link", async (t) => {
+    const server = await serve(
+      t,
+      { overflowAction: "SPILL_TO_DISK" },
+      { compressionEnabled: false, pingIntervalMs: 100, shutdownDrainMs: 60_000 },
+    );
+    const proxy = await startProxy(t, server.port, { bytesPerSecond: 2_000_000 });
+    const client = await subscriber(t, proxy.url, options);
+    const payloads = range(0, 200).map((n) => `${n}`.padEnd(10_000, "."));
+    await server.publish(payloads);
+    assert.equal(await server.program.stop("SIGTERM"), 0);
+    await client.got("disconnect");
+    assert.equal(client.payloads.length, payloads.length);
+  });
 });

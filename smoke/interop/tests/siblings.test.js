@@ -5,10 +5,8 @@ import { describe, test } from "node:test";
 
 import { connect, NODE_CLIENTS, onEachTransport, subscriber } from "../support/client.js";
 import { startProxy } from "../support/proxy.js";
-import { RELIABLE, serve } from "../support/server.js";
+import { RELIABLE, serve, TOKENS } from "../support/server.js";
 import { range, until } from "../support/wait.js";
-
-const TOKENS = { authMode: "TOKEN", staticTokens: { "demo-client": "secret-token" } };
 
 describe("StreamFence for Java", () => {
   onEachTransport(NODE_CLIENTS, (options) => {
@@ -22,7 +20,7 @@ describe("StreamFence for Java", () => {
       writer.emit("publish", { topic: "news", payload: { n: 1 }, token: "secret-token" });
 
       const [{ metadata, payload }] = await reader.got("topic-message");
-      assert.deepEqual([payload, metadata.from], [{ n: 1 }, "demo-client"]);
+      assert.deepEqual([payload, metadata.from], [{ n: 1 }, "alice"]);
       await server.drained();
     });
   });
@@ -173,6 +171,25 @@ describe("socket.io-queue", () => {
       await client.got("disconnect");
     });
   });
+
+  test("a null payload, which makes its client throw, is refused", async (t) => {
+    const { push } = await serveQueue(t);
+    await assert.rejects(push([null]), /publish gave 400/);
+  });
+
+  for (const driver of NODE_CLIENTS) {
+    test(`${driver} works through a long queue while it upgrades`, async (t) => {
+      const { server } = await serveQueue(t);
+      const client = await connectQueue(t, server.origin, { driver });
+      client.on("data", (...args) => done(args));
+      await server.publish(range(1, 1001), { namespace: "/", waitMs: 30_000 });
+      await server.drained();
+      assert.deepEqual(
+        client.bodies("data"),
+        range(1, 1001).map((n) => ({ sequence: n, data: n })),
+      );
+    });
+  }
 
   test("a callback from before a reconnect acknowledges nothing", async (t) => {
     const { server, push } = await serveQueue(t);

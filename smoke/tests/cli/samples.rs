@@ -59,6 +59,16 @@ fn the_control_server_tells_the_outcome_of_a_command() {
 }
 
 #[test]
+fn the_control_server_keeps_jobs_through_a_crash() {
+    let serve = serve("config/control.yaml");
+    publish(&serve, "/control", "jobs", "1\n2");
+    let serve = serve.restart();
+    assert!(run(&mut tail_command(&serve, "/control", &["jobs"]), "").2.contains("add --consumer"));
+    let worker = subscribed(&mut tail_command(&serve, "/control", &["jobs", "--consumer", "w", "--count", "2"]));
+    assert_eq!(output(worker), "1\n2\n");
+}
+
+#[test]
 fn a_file_for_the_java_server_serves() {
     let serve = serve("fixtures/config/from-java.yaml");
     let tail = subscribed(&mut tail_command(&serve, "/weather", &["rain", "--count", "1"]));

@@ -60,6 +60,8 @@ fn a_refusal_ends_it_with_an_error() {
     let serve = Serve::start(None);
     let (code, _, error) = run(&mut tail_command(&serve, "/feed", &["orders.*"]), "");
     assert!(code == 1 && error.contains("UNKNOWN_TOPIC"), "{error}");
+    let (code, _, error) = run(&mut tail_command(&serve, "", &["t"]), "");
+    assert!(code == 1 && error.contains("and a namespace"), "{error}");
 
     let worker = || subscribed(&mut tail_command(&serve, "/control", &["t", "--consumer", "worker"]));
     let (mut older, _newer) = (worker(), worker());

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use data_encoding::BASE64;
-use streamfence::client::{Client, Error, Event, Message, Subscription};
+use streamfence::client::{Client, Error, Event, Message, Refusal, Subscription};
 use streamfence::{ErrorCode, Payload};
 
 use crate::signals::Termination;
@@ -100,7 +100,12 @@ impl Tail {
         if let Some(window) = self.window {
             subscription = subscription.window(window);
         }
-        let mut client = builder.connect().map_err(with_hint)?;
+        let mut client = builder.connect().map_err(|error| match error {
+            Error::Io(_) | Error::Refused(Refusal { code: None, .. }) => {
+                format!("{error}; the URL needs the port for clients and a namespace, as in http://127.0.0.1:9092/feed")
+            }
+            error => with_hint(error),
+        })?;
         client.subscribe(subscription).map_err(with_hint)?;
         Ok(client)
     }

@@ -11,6 +11,7 @@ use crate::model::{Claim, JournalReply, LogName, MessageId, Position};
 
 /// Delivery gets about this much for one turn of its loop.
 const TURN_BYTES: usize = 256 << 10;
+const FOLLOWER_GRACE_MS: u64 = 2000;
 
 /// An answer that must be in order with the feed.
 pub(super) enum Waiting {
@@ -32,7 +33,10 @@ impl Cluster {
                 Some(entry) if entry.place > self.cursor => self.pass_on(entry),
                 Some(_) => {}
                 None => match self.follower.as_ref().and_then(Follower::next) {
-                    Some(entries) => self.entries = entries?.into(),
+                    Some(Ok(entries)) => self.entries = entries.into(),
+                    // The follower finds its own way back, which may take it a little longer.
+                    Some(Err(_)) if self.connection.is_err() || self.now < self.joined.after_ms(FOLLOWER_GRACE_MS) => {}
+                    Some(Err(fault)) => return Err(fault),
                     None => return Ok(()),
                 },
             }

@@ -27,6 +27,7 @@ impl Cluster {
         if answer.status == "lost" {
             self.missed = Some(true);
         }
+        self.joined = self.now;
         let before = std::mem::replace(&mut self.connection, Ok(connection));
         // Positions and claims that waited must not be sent to a Redis that has forgotten their consumers.
         let joined = self.pass_on_feed().and_then(|()| self.register_all()).and_then(|()| self.beat());

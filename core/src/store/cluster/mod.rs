@@ -37,6 +37,8 @@ pub(super) struct Cluster {
     now: Time,
     /// The connection for requests, or why there is none.
     connection: Result<Connection, Fault>,
+    /// When the connection was made.
+    joined: Time,
     follower: Option<Follower>,
     wake: Sender<Job>,
     /// How far the feed has been passed on to delivery.
@@ -78,6 +80,7 @@ impl Cluster {
             node,
             now,
             connection: Err(Fault::passing("")),
+            joined: now,
             follower: None,
             wake,
             cursor: Place::default(),

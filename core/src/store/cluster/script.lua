@@ -2,6 +2,7 @@
 --
 -- ARGV: key prefix, node, generation, and then each operation as its name, its number of arguments, and those.
 -- Each result is {feed position afterwards, status, value}. docs/storage.md lists the keys.
+-- luacheck: std lua51, read globals ARGV redis cjson struct
 
 local prefix, node, generation = ARGV[1] .. ':', ARGV[2], tonumber(ARGV[3])
 local call = redis.call
@@ -245,11 +246,11 @@ function ops.join(run, known_generation, known_posts, highest_seq)
 end
 
 -- `...` holds three arguments for each retained value: its key, its index in the batch, and the value or ''.
-function ops.commit(name, family, durable, ttl, quota, outcome_family, outcome_quota, address, client, count, batch, ...)
+function ops.commit(name, family, durable, ttl, quota, outcomes, outcomes_quota, address, client, count, batch, ...)
   if is_full(family, quota, #batch) then
     return 'full', furthest_behind(family)
-  elseif is_full(outcome_family, outcome_quota, 0) then
-    return 'full', furthest_behind(outcome_family)
+  elseif is_full(outcomes, outcomes_quota, 0) then
+    return 'full', furthest_behind(outcomes)
   end
   if client ~= '' then
     address = find_lane(name, client)
@@ -407,7 +408,8 @@ function ops.list(family)
     for _, json in ipairs(topic and call('HVALS', key('cursors', topic)) or {}) do
       local cursor = cjson.decode(json)
       if not cursor.stop then
-        rows[#rows + 1] = { cursor.node and not cursor.absent and is_alive(cursor.node) and 1 or 0, view(topic, cursor) }
+        local connected = cursor.node and not cursor.absent and is_alive(cursor.node)
+        rows[#rows + 1] = { connected and 1 or 0, view(topic, cursor) }
       end
     end
   end

@@ -25,6 +25,8 @@ use crate::model::{Commit, JournalReply, JournalRequest, Page, PublishError, Spa
 
 /// How long positions stay unsynced, and how long a failure rests before it is tried again.
 const TICK_MS: u64 = 200;
+/// A fault that lasts is logged this often.
+const QUIET_MS: u64 = 10_000;
 
 pub(crate) struct Journal {
     dir: PathBuf,
@@ -53,26 +55,27 @@ pub(crate) struct Journal {
     /// What delivery last heard of each family's size.
     usage: Vec<u64>,
     records: Vec<u8>,
-    failing: bool,
-    last_read_error: Option<String>,
+    now: Time,
+    quiet_until: Time,
     tick: Option<Time>,
     _lock: Lock,
 }
 
 impl Backend for Journal {
     fn handle(&mut self, now: Time, requests: Vec<StoreRequest>) -> Vec<StoreReply> {
-        let (mut claimed, mut loaded) = (BTreeSet::new(), Vec::new());
+        self.now = now;
+        let (mut claimed, mut loaded, stuck) = (BTreeSet::new(), Vec::new(), !self.commits.is_empty());
         for request in requests {
             match request {
                 StoreRequest::Journal(JournalRequest::Commit(commit)) => {
                     // Commits overtake other requests, but a new consumer must not miss one that came after it.
                     if claimed.contains(&commit.log) {
                         claimed.clear();
-                        self.flush(now);
+                        self.flush();
                     }
                     self.commits.push(commit);
                 }
-                StoreRequest::Journal(list @ JournalRequest::List { .. }) if self.failing => self.apply(list),
+                StoreRequest::Journal(list @ JournalRequest::List { .. }) if stuck => self.apply(list),
                 StoreRequest::Journal(request) => {
                     if let JournalRequest::Claim { log, .. } = &request {
                         claimed.insert(log.clone());
@@ -83,7 +86,7 @@ impl Backend for Journal {
                 StoreRequest::Append { .. } | StoreRequest::Remove { .. } => {}
             }
         }
-        self.flush(now);
+        self.flush();
         self.tick.get_or_insert(now.after_ms(TICK_MS));
         self.finish(loaded)
     }
@@ -97,6 +100,7 @@ impl Backend for Journal {
     }
 
     fn tick(&mut self, now: Time) -> Vec<StoreReply> {
+        self.now = now;
         let mut loaded = Vec::new();
         for (reader, span) in std::mem::take(&mut self.reads) {
             self.load(reader, span, &mut loaded);
@@ -104,25 +108,26 @@ impl Backend for Journal {
         if self.commits.is_empty() {
             self.expire(now);
         }
-        self.flush(now);
+        self.flush();
         let tidied = self.tidy();
         let more = self.report(tidied).unwrap_or(true);
-        let expiring = self.topics.expiry.first().is_some_and(|(at, _)| *at <= now) && !self.failing;
+        let expiring = self.topics.expiry.first().is_some_and(|(at, _)| *at <= now) && self.commits.is_empty();
         let waiting = more || !self.commits.is_empty() || !self.reads.is_empty();
         self.tick = (waiting && !expiring).then(|| now.after_ms(TICK_MS));
         self.finish(loaded)
     }
 
     fn close(&mut self, now: Time) {
-        self.flush(now);
+        self.now = now;
+        self.flush();
         let tidied = self.tidy();
         let _ = self.report(tidied);
     }
 }
 
 impl Journal {
-    fn flush(&mut self, now: Time) {
-        self.commit(now);
+    fn flush(&mut self) {
+        self.commit(self.now);
         if self.commits.is_empty() {
             std::mem::take(&mut self.requests).into_iter().for_each(|request| self.apply(request));
         }
@@ -163,21 +168,23 @@ impl Journal {
         match self.segments.read(&self.topics, &span) {
             Ok(page) => loaded.push(StoreReply::Loaded { reader, page: require_messages(&span, page) }),
             Err(why) => {
-                if self.last_read_error.replace(why.clone()).as_ref() != Some(&why) {
-                    log::error!("{why}; its consumers wait until it can be read");
-                }
+                self.complain(&format!("{why}; its consumers wait until it can be read"));
                 self.reads.push((reader, span));
             }
         }
     }
 
-    /// Words a failure of the disk, and logs the first of a run.
+    /// Words a failure of the disk, and logs it.
     fn report<T>(&mut self, result: io::Result<T>) -> Result<T, String> {
         let result = result.map_err(|error| format!("cannot write under durablePath {}: {error}", self.dir.display()));
-        if let (Err(why), false) = (&result, std::mem::replace(&mut self.failing, result.is_err())) {
+        result.inspect_err(|why| self.complain(why))
+    }
+
+    fn complain(&mut self, why: &str) {
+        if self.quiet_until <= self.now {
+            self.quiet_until = self.now.after_ms(QUIET_MS);
             log::error!("{why}");
         }
-        result
     }
 
     fn finish(&mut self, mut replies: Vec<StoreReply>) -> Vec<StoreReply> {

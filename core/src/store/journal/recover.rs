@@ -68,8 +68,8 @@ impl Journal {
             refusals: BTreeMap::new(),
             records: Vec::new(),
             urgent: true,
-            failing: false,
-            last_read_error: None,
+            now,
+            quiet_until: now,
             tick: Some(now),
             _lock: lock,
         };

@@ -31,3 +31,10 @@ soak:
 # Writes the README's picture from a real run of the demo.
 capture:
 	$(CARGO) run --release --locked -p streamfence-demo --example capture
+
+# Linux, two cores, Node and an open-file limit above 10,100. `make bench ARGS="--runs 5 burst wide"` picks rows.
+bench:
+	$(CARGO) build --release --locked --manifest-path smoke/peers/socketioxide/Cargo.toml --target-dir $(TARGET)/peers
+	cd smoke/peers/node && npm ci --loglevel=error --no-audit --no-fund
+	$(CARGO) build --release --locked --workspace --all-features --bin bench
+	ulimit -n $$(ulimit -Hn) && $(TARGET)/release/bench $(ARGS)

@@ -21,10 +21,21 @@ const MAX_TOKEN: usize = 16 << 10;
 /// What the validator has told a session.
 #[derive(Default)]
 pub(super) struct Verdicts {
-    /// The answer for the packet that is being tried again.
+    /// The namespace, topic and token of the last question.
+    asked: (usize, Option<String>, String),
+    /// Its answer, while the packets that waited are tried again.
     fresh: Option<Result<String, String>>,
     /// For each family and topic, the token that may publish there, so that not every publish needs a question.
     grants: HashMap<(usize, String), Proof>,
+}
+
+impl Verdicts {
+    /// The packet that asked may have become moot, and its answer must not serve the next one.
+    fn take(&mut self, attempt: &Attempt) -> Option<Result<String, String>> {
+        let (namespace, topic, token) = &self.asked;
+        let same = (*namespace, topic.as_deref(), &**token) == (attempt.namespace, attempt.topic, attempt.token);
+        self.fresh.take().filter(|_| same)
+    }
 }
 
 impl std::fmt::Debug for Verdicts {
@@ -100,7 +111,7 @@ impl Engine {
                 self.admit(key)?;
             }
             // A client that uses an open topic has its reason to be here.
-            None => self.clients[key].probation.iter_mut().for_each(|probation| probation.0 = Time(u64::MAX)),
+            None => self.clients[key].probation.iter_mut().for_each(|probation| probation.deadline = Time(u64::MAX)),
         }
         Ok(identity)
     }
@@ -141,11 +152,12 @@ impl Engine {
         self.resume_lanes(key);
         let client = &mut self.clients[key];
         let route = &self.routes.namespaces[client.namespace];
-        if route.protected && !client.proof.as_ref().is_some_and(|proof| proof.identity.may_enter(&route.path)) {
-            let deadline = client.probation.as_ref().map(|probation| probation.0);
+        let covered = client.proof.as_ref().is_some_and(|proof| proof.identity.may_enter(&route.path));
+        if client.is_unproven() || route.protected && !covered {
+            let deadline = client.probation.as_ref().map(|probation| probation.deadline);
             self.arm_client(key, deadline);
         } else if let Some(probation) = client.probation.take() {
-            let auth = Payload { json: probation.1, attachments: Vec::new() };
+            let auth = Payload { json: probation.auth, attachments: Vec::new() };
             let busy = Closing::new(code::TRY_LATER, "the handlers' queue is full");
             self.host.call(&client.info, Call::Connect { auth }).map_err(|_| Halt::Close(busy))?;
             client.admitted = true;
@@ -170,7 +182,7 @@ impl Engine {
         let expires =
             identities.chain(client.proof.iter().map(|proof| &proof.identity)).filter_map(|it| it.expires).min();
         let has_open_lane = client.lanes.iter().any(|held| !self.routes.families[held.family].protected);
-        let probation = client.probation.as_ref().map(|probation| probation.0).filter(|_| !has_open_lane);
+        let probation = client.probation.as_ref().map(|probation| probation.deadline).filter(|_| !has_open_lane);
         if expires.is_some_and(|at| at <= self.now) {
             self.send_error(key, ErrorCode::AuthRejected, "the token has expired", None, None);
             self.leave(key, DisconnectReason::Unauthorized);
@@ -244,9 +256,14 @@ impl Engine {
         let ip = self.sessions[session].address.ip();
         let limited = self.limiter.is_limited(ip, self.now);
         let heard = established || !limited;
+        // Being established spares a client's own token, or any token would be a licence to guess the others.
+        let is_own = |identity: &Identity| {
+            let mut proofs = self.sessions[session].clients.iter().filter_map(|key| self.clients[*key].proof.as_ref());
+            proofs.any(|proof| proof.identity.principal == identity.principal)
+        };
         let reason = match self.tokens.check(token, self.now) {
             Verdict::Signed(identity) => return Ok(Proof { identity, token: None }),
-            Verdict::Listed(identity) if heard => return Ok(Proof { identity, token: None }),
+            Verdict::Listed(identity) if !limited || is_own(&identity) => return Ok(Proof { identity, token: None }),
             Verdict::Expired => {
                 self.report_auth(session, namespace, "the token has expired", false);
                 let code =
@@ -258,7 +275,7 @@ impl Engine {
                 return Err(Halt::refuse(ErrorCode::AuthRejected, "the token was refused"));
             }
             Verdict::Unknown(_) if heard && self.host.has_validator() => {
-                match self.sessions[session].verdicts.as_mut().and_then(|verdicts| verdicts.fresh.take()) {
+                match self.sessions[session].verdicts.as_mut().and_then(|verdicts| verdicts.take(&attempt)) {
                     Some(Ok(name)) => {
                         return Ok(Proof { identity: Identity::named(name.into()), token: Some(token.into()) });
                     }
@@ -280,6 +297,8 @@ impl Engine {
     }
 
     fn ask(&mut self, session: usize, namespace: usize, token: &str, topic: Option<&str>) -> Halt {
+        self.sessions[session].verdicts.get_or_insert_default().asked =
+            (namespace, topic.map(Into::into), token.into());
         let (number, namespace) = (self.next_serial(), self.routes.namespaces[namespace].path.clone());
         match self.host.ask(Question { number, token: Arc::from(token), namespace, topic: topic.map(str::to_owned) }) {
             Ok(()) => {

@@ -9,7 +9,7 @@ use super::Engine;
 use super::plain::Awaited;
 use crate::auth::Identity;
 use crate::delivery::LaneId;
-use crate::model::{Alarm, ClientInfo, ErrorCode, MAX_NAME, Time};
+use crate::model::{Alarm, Charge, ClientInfo, ErrorCode, MAX_NAME, Time};
 use crate::protocol::request::Dialect;
 use crate::protocol::wire::Outgoing;
 
@@ -30,11 +30,24 @@ pub(super) struct Client {
     pub proof: Option<Box<Proof>>,
     /// It may reach handlers and receive plain events.
     pub admitted: bool,
-    /// While it is not admitted: by when it must be, and the `auth` object for the connect handler.
-    pub probation: Option<Box<(Time, String)>>,
+    pub probation: Option<Box<Probation>>,
     pub callbacks: BTreeMap<u64, Awaited>,
     pub away_since: Option<Time>,
     pub alarm: Alarm,
+}
+
+/// The time before a connected client is admitted.
+pub(super) struct Probation {
+    pub deadline: Time,
+    /// The handshake's `auth` object, kept for the connect handler. It can hold a token.
+    pub auth: String,
+    pub charge: Charge,
+}
+
+impl std::fmt::Debug for Probation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.deadline.fmt(f)
+    }
 }
 
 #[derive(Clone)]
@@ -68,6 +81,11 @@ struct ErrorBody<'a> {
 }
 
 impl Client {
+    /// Whether it has resumed a principal's session by its `pid` alone.
+    pub fn is_unproven(&self) -> bool {
+        self.info.principal.is_some() && self.proof.is_none()
+    }
+
     /// The index of a topic's subscription, or of where it would go.
     pub fn position(&self, topic: &str) -> Result<usize, usize> {
         self.lanes.binary_search_by(|subscription| (*subscription.topic).cmp(topic))

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Engine;
 use super::connection::State;
 use super::logbook::Subject;
-use crate::model::DisconnectReason;
+use crate::model::{Charge, DisconnectReason};
 use crate::protocol::http::Refusal;
 use crate::protocol::websocket::{Closing, code};
 
@@ -25,10 +25,11 @@ impl Engine {
             return;
         }
         let connections = self.connections.iter().map(|(key, it)| (it.charge.bytes(), Holder::Connection(key)));
-        let backlogs = self
-            .sessions
-            .iter()
-            .filter_map(|(key, it)| Some((it.backlog.as_ref()?.charge.bytes(), Holder::Session(key))));
+        let backlogs = self.sessions.iter().map(|(key, session)| {
+            let handshakes = session.clients.iter().filter_map(|client| self.clients[*client].probation.as_ref());
+            let charges = handshakes.map(|it| &it.charge).chain(session.backlog.as_ref().map(|it| &it.charge));
+            (charges.map(Charge::bytes).sum(), Holder::Session(key))
+        });
         for holder in largest_first(connections.chain(backlogs)) {
             if self.inbound.total() <= relieved(limit) {
                 return;

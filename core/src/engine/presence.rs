@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use super::client::{Client, Proof};
+use super::client::{Client, Probation, Proof};
 use super::dispatch::Halt;
 use super::logbook::Subject;
 use super::{Call, Engine, Owner};
@@ -60,6 +60,9 @@ impl Engine {
     pub(super) fn leave(&mut self, key: usize, reason: DisconnectReason) {
         use DisconnectReason::{ClientLeft, ServerLeft};
         let client = &mut self.clients[key];
+        // A `pid` alone cannot end a principal's lanes, and a stranger with nothing to resume takes no one's place.
+        let deliberate = reason == ServerLeft || reason == ClientLeft && !client.is_unproven();
+        let stranger = !client.admitted && client.info.principal.is_none() && client.lanes.is_empty();
         if let Some(session) = client.session.take() {
             let state = &mut self.sessions[session];
             state.clients.retain(|client| *client != key);
@@ -83,7 +86,7 @@ impl Engine {
             self.arm_session(session);
         }
         let client = &mut self.clients[key];
-        client.secret.take_if(|_| matches!(reason, ClientLeft | ServerLeft));
+        client.secret.take_if(|_| deliberate || stranger);
         if client.secret.is_none() {
             // Only a consumer's name can find a lane now.
             let delivery = &self.delivery;
@@ -246,7 +249,8 @@ impl Engine {
         if *client.spelling != *spelling {
             client.spelling = spelling.into();
         }
-        client.probation = Some(Box::new((self.now.after_ms(self.spec.connect_timeout_ms), auth.into())));
+        let (deadline, charge) = (self.now.after_ms(self.spec.connect_timeout_ms), self.inbound.charge(auth.len()));
+        client.probation = Some(Box::new(Probation { deadline, auth: auth.into(), charge }));
         state.clients.push(key);
         state.vacant = None;
         self.namespaces[client.namespace].stats.opened += 1;

@@ -161,6 +161,56 @@ fn only_the_same_principal_resumes_a_lane() {
 }
 
 #[test]
+fn a_pid_without_a_token_cannot_end_a_protected_lane() {
+    let server = start(&[TOKENS, TOPICS]);
+    let pid = abandon_a_job(&server, None);
+    let mut thief = WsPeer::connect(server.local_addr());
+    thief.enter(json!({ "pid": pid }));
+    assert_eq!(thief.ask("unsubscribe", json!({ "topic": "jobs" })), "AUTH_REJECTED");
+    thief.send("41/feed,");
+    thief.join(FEED);
+    assert_eq!(server.snapshot(0).unwrap().topics.iter().map(|topic| topic.ledger.waiting).sum::<u64>(), 1);
+}
+
+#[test]
+fn a_pid_without_a_token_does_not_pass_for_its_principal_in_an_open_namespace() {
+    let (calls, called) = mpsc::channel();
+    let server = builder(&[TOKENS, NEWS, "namespaces: {/feed: {authRequired: false}}"])
+        .on_event(FEED, "hello", move |socket, event| {
+            calls.send((socket.info().principal.clone(), event.args.parse::<String>(0).unwrap())).unwrap();
+        })
+        .start()
+        .unwrap();
+    let mut alice = WsPeer::connect(server.local_addr());
+    alice.send(r#"40/feed,{"token":"s3cret-alice"}"#);
+    let session = alice.recv_json();
+    drop(alice);
+    wait_until_away(&server, 1);
+
+    let mut peer = WsPeer::connect(server.local_addr());
+    peer.enter(json!({ "pid": session["pid"] }));
+    assert!(server.emit(session["sid"].as_str().unwrap(), "for alice", Args::new()).is_err());
+    assert_eq!(peer.ask("hello", json!("unproved")), "AUTH_REJECTED");
+    assert_eq!(peer.ask("authenticate", json!({ "token": "s3cret-alice" })), "authenticated");
+    peer.emit(FEED, "hello", json!("proved"));
+    assert_eq!(called.recv_timeout(PATIENCE).unwrap(), (Some("alice".into()), "proved".into()));
+}
+
+#[test]
+fn clients_without_a_token_cannot_crowd_out_one_that_is_away() {
+    let server = start(&[TOKENS, TOPICS, "maxConnections: 3"]);
+    let pid = abandon_a_job(&server, None);
+    for strangers in 1..=5 {
+        drop(guest(server.local_addr()));
+        wait_until("the stranger to go", || server.snapshot(0).unwrap().namespaces[0].closed == 1 + strangers);
+    }
+    let mut alice = WsPeer::connect(server.local_addr());
+    alice.send(&format!("40/feed,{}", json!({ "pid": pid, "token": "s3cret-alice" })));
+    assert_eq!(alice.recv_json()["pid"], pid);
+    assert_eq!(alice.payload(), "for alice");
+}
+
+#[test]
 fn only_the_same_principal_takes_a_consumer_over() {
     let server = start(&[TOKENS, TOPICS]);
     abandon_a_job(&server, Some("worker"));
@@ -228,6 +278,16 @@ fn an_address_that_failed_too_often_is_shut_out_but_its_established_clients_are_
     assert_eq!(early.ask("authenticate", json!({ "token": "s3cret-bob" })), "closed");
     assert_eq!(try_from(&server, "192.0.2.1", "s3cret-bob"), "closed");
     assert_eq!(alice.subscribe("news"), "subscribed");
+}
+
+#[test]
+fn one_valid_token_is_no_licence_to_guess_others() {
+    let server = start(&[TOKENS, TOPICS, "authRejectMaxPerWindow: 1"]);
+    let [mut first, mut second] = [(); 2].map(|()| member(&server, "s3cret-bob"));
+    assert_eq!(try_token(&server, "wrong"), "AUTH_REJECTED");
+    assert_eq!(first.ask("subscribe", json!({ "topic": "news", "token": "s3cret-bob" })), "subscribed");
+    assert_eq!(first.ask("subscribe", json!({ "topic": "audit", "token": "wrong" })), "closed");
+    assert_eq!(second.ask("subscribe", json!({ "topic": "audit", "token": "s3cret-root" })), "closed");
 }
 
 #[test]

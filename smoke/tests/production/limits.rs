@@ -122,6 +122,16 @@ fn max_inbound_buffer_bytes_closes_the_largest_holder() {
 }
 
 #[test]
+fn the_handshakes_of_clients_without_a_token_count_as_input() {
+    let server = start(&[TOKENS, NEWS]);
+    let mut stranger = WsPeer::connect(server.local_addr());
+    assert_eq!(stranger.enter(json!({ "padding": "x".repeat(100_000) })), "admitted");
+    assert!(server.snapshot(0).unwrap().inbound_bytes >= 100_000);
+    assert_eq!(stranger.ask("authenticate", json!({ "token": "s3cret-bob" })), "authenticated");
+    assert_eq!(server.snapshot(0).unwrap().inbound_bytes, 0);
+}
+
+#[test]
 fn max_outbound_buffer_bytes_ends_those_away_and_then_the_largest_holder() {
     let topics = "topicPolicies: [{namespace: /feed, topic: '*', maxQueuedBytesPerClient: 1000000}]";
     let server = start(&[topics, "maxOutboundBufferBytes: 1000000"]);

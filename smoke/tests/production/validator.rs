@@ -88,3 +88,32 @@ fn a_late_answer_does_not_admit_the_next_client() {
     assert_eq!(try_token(&server, "ticket"), "admitted");
     assert_eq!(stranger.subscribe("news"), "AUTH_REJECTED");
 }
+
+#[test]
+fn an_answer_counts_for_its_own_question_only() {
+    let ((enter, entered), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let released = Mutex::new(released);
+    let topics = "topicPolicies: [{namespace: /feed, topic: news}, {namespace: /admin, topic: news}]";
+    let validator = move |request: &TokenRequest| {
+        if request.topic.is_some() {
+            enter.send(()).unwrap();
+            let _ = released.lock().unwrap().recv_timeout(PATIENCE);
+        }
+        if request.namespace == FEED { AuthDecision::accept("carol") } else { AuthDecision::reject("no admin") }
+    };
+    let server = builder(&[TOKENS, topics]).token_validator(validator).start().unwrap();
+    let mut carol = WsPeer::connect(server.local_addr());
+    carol.join("/admin");
+    carol.send(r#"40/feed,{"token":"ticket"}"#);
+    let pid = carol.recv_json()["pid"].take();
+    carol.emit(FEED, "subscribe", json!({ "topic": "news" }));
+    carol.emit("/admin", "authenticate", json!({ "token": "ticket" }));
+    entered.recv_timeout(PATIENCE).unwrap();
+
+    // Another connection takes over the client that asked, so its request is never tried again.
+    let mut successor = WsPeer::connect(server.local_addr());
+    assert_eq!(successor.enter(json!({ "pid": pid, "token": "ticket" })), "admitted");
+    assert_eq!(carol.recv(), "41/feed,");
+    drop(release);
+    assert_eq!(carol.outcome(), "AUTH_REJECTED");
+}

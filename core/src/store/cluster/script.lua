@@ -4,6 +4,28 @@
 -- Each result is {feed position afterwards, status, value}. docs/storage.md lists the keys.
 -- luacheck: std lua51, read globals ARGV redis cjson struct
 
+---@class Topic
+---@field name string
+---@field family string
+---@field durable 0|1
+---@field next number the position of the next message
+---@field plain number from this position on, every message is for everybody
+---@field written number the bytes ever added to the log
+---@field trimmed number the bytes ever taken from it
+---@field cursors number how many cursors have not ended
+
+---@class Cursor
+---@field id string its address, or once it has ended, a name of its own
+---@field address string
+---@field floor number the first position that it needs
+---@field position string its next position, and then the earlier ones that are still open
+---@field token number rises with each claim
+---@field ttl number
+---@field node string? the node that holds it, or reports its end
+---@field stop number? where it ended
+---@field absent boolean? its client is not connected
+---@field orphan boolean? its node was found dead
+
 local prefix, node, generation = ARGV[1] .. ':', ARGV[2], tonumber(ARGV[3])
 local call = redis.call
 
@@ -16,6 +38,11 @@ local UNCLAIMED = ''
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+---@return number
+local function number(text)
+  return (assert(tonumber(text)))
+end
 
 -- Reads a hash into a table, with numbers as numbers.
 local function read_hash(key)
@@ -52,6 +79,7 @@ end
 
 -- Topics
 
+---@param topic Topic
 local function key(kind, topic)
   return prefix .. kind .. ':' .. topic.name
 end
@@ -65,6 +93,7 @@ local function family_figure(family, field)
 end
 
 -- Marks positions as being for one address, or with UNCLAIMED for nobody.
+---@param topic Topic
 local function set_private(topic, first, stop, address)
   topic.plain = stop
   if topic.durable == 1 then
@@ -72,6 +101,7 @@ local function set_private(topic, first, stop, address)
   end
 end
 
+---@return Topic?
 local function find_topic(name)
   local topic = read_hash(prefix .. 'topic:' .. name)
   topic.name = name
@@ -79,13 +109,15 @@ local function find_topic(name)
 end
 
 -- Positions never go back: a topic starts past any that has gone, and jumps past any that Redis has lost.
+---@return Topic
 local function open_topic(name, family, durable, least)
   local topic = find_topic(name)
   if not topic then
     local first = math.max(family_figure(family, 'first'), 1)
-    topic = { name = name, next = first, plain = first, written = 0, trimmed = 0, cursors = 0 }
+    topic = { name = name, family = family, durable = 0, next = first, plain = first, written = 0, trimmed = 0,
+      cursors = 0 }
   end
-  topic.family, topic.durable = family, tonumber(durable)
+  topic.family, topic.durable = family, durable == '1' and 1 or 0
   least = math.max(least or 0, meta.floor)
   if topic.next < least then
     set_private(topic, topic.next, least, UNCLAIMED)
@@ -94,6 +126,7 @@ local function open_topic(name, family, durable, least)
   return topic
 end
 
+---@param topic Topic
 local function save_topic(topic)
   call('HSET', key('topic', topic), 'family', topic.family, 'durable', topic.durable, 'next', topic.next,
     'plain', topic.plain, 'written', topic.written, 'trimmed', topic.trimmed, 'cursors', topic.cursors)
@@ -104,6 +137,7 @@ local function save_topic(topic)
   end
 end
 
+---@param topic Topic
 local function drop_topic(topic)
   call('HSET', family_key(topic.family), 'first', math.max(family_figure(topic.family, 'first'), topic.next))
   call('ZREM', prefix .. 'sizes:' .. topic.family, topic.name)
@@ -111,6 +145,7 @@ local function drop_topic(topic)
 end
 
 -- Saves a durable topic without the messages that no cursor needs. With no cursor, it goes.
+---@param topic Topic
 local function trim(topic)
   local floor = tonumber(call('ZRANGE', key('floors', topic), 0, 0, 'WITHSCORES')[2])
   if not floor or call('XTRIM', key('log', topic), 'MINID', (floor + 1) .. '-0') > 0 then
@@ -125,11 +160,15 @@ end
 
 -- Cursors. One that has not ended is stored under its address.
 
+---@param topic Topic?
+---@return Cursor?
 local function find_cursor(topic, id)
   local json = topic and call('HGET', key('cursors', topic), id)
   return json and cjson.decode(json)
 end
 
+---@param topic Topic
+---@param cursor Cursor
 local function count_cursor(topic, cursor, change)
   if not cursor.stop then
     topic.cursors = topic.cursors + change
@@ -139,6 +178,8 @@ local function count_cursor(topic, cursor, change)
   end
 end
 
+---@param topic Topic
+---@param cursor Cursor
 local function save_cursor(topic, cursor, due)
   if call('HSET', key('cursors', topic), cursor.id, cjson.encode(cursor)) == 1 then
     count_cursor(topic, cursor, 1)
@@ -149,6 +190,8 @@ local function save_cursor(topic, cursor, due)
   end
 end
 
+---@param topic Topic
+---@param cursor Cursor
 local function drop_cursor(topic, cursor)
   count_cursor(topic, cursor, -1)
   call('HDEL', key('cursors', topic), cursor.id)
@@ -156,17 +199,20 @@ local function drop_cursor(topic, cursor)
   call('ZREM', prefix .. 'due', topic.name .. '\n' .. cursor.id)
 end
 
+---@return Cursor
 local function new_cursor(address, seq, ttl)
-  return { id = address, address = address, floor = seq, position = tostring(seq), token = 0, ttl = tonumber(ttl) }
+  return { id = address, address = address, floor = seq, position = tostring(seq), token = 0, ttl = number(ttl) }
 end
 
 -- What a node needs to work out a cursor's backlog.
+---@param topic Topic
+---@param cursor Cursor
 local function view(topic, cursor)
   local skips, private = {}, call('ZRANGEBYSCORE', key('private', topic), cursor.floor + 1, '+inf', 'WITHSCORES')
   for i = 1, #private, 2 do
     local first, address = string.match(private[i], '^(%d+) (.*)$')
     if address == UNCLAIMED or address ~= cursor.address then
-      skips[#skips + 1] = { tonumber(first), tonumber(private[i + 1]) }
+      skips[#skips + 1] = { number(first), tonumber(private[i + 1]) }
     end
   end
   local stop = cursor.stop or topic.next
@@ -175,6 +221,8 @@ local function view(topic, cursor)
 end
 
 -- Keeps a cursor's messages up to `stop` readable, until this node has reported them.
+---@param topic Topic
+---@param cursor Cursor
 local function add_ended(topic, cursor, stop)
   post('end', topic.name, 0, cursor.address, '')
   cursor.id, cursor.stop, cursor.node = '!' .. meta.generation .. '-' .. meta.posts, stop, node
@@ -183,16 +231,19 @@ local function add_ended(topic, cursor, stop)
   return view(topic, cursor)
 end
 
+---@param topic Topic
+---@param cursor Cursor
 local function end_cursor(topic, cursor)
   drop_cursor(topic, cursor)
   return add_ended(topic, cursor, topic.next)
 end
 
 -- A cursor, unless a later claim has fenced the holder of this token out.
+---@return Topic?, Cursor?
 local function find_held(name, address, token)
   local topic = find_topic(name)
   local cursor = find_cursor(topic, address)
-  if cursor and cursor.token == tonumber(token) and cursor.node == node then
+  if cursor and cursor.token == number(token) and cursor.node == node then
     return topic, cursor
   end
 end
@@ -206,7 +257,7 @@ end
 
 local function is_full(family, quota, size)
   local used = quota ~= '' and family_figure(family, 'bytes') or 0
-  return used > 0 and used + size > tonumber(quota)
+  return used > 0 and used + size > number(quota)
 end
 
 local function find_lane(name, client)
@@ -224,7 +275,7 @@ local ops = {}
 
 -- A new run of Redis starts a new generation, so that no id is given twice even if Redis has lost writes.
 function ops.join(run, known_generation, known_posts, highest_seq)
-  known_generation, known_posts = tonumber(known_generation), tonumber(known_posts)
+  known_generation, known_posts = number(known_generation), number(known_posts)
   if (meta.format or FORMAT) > FORMAT then
     return 'newer', {}
   end
@@ -293,7 +344,7 @@ end
 
 -- Where a topic that is not durable stands. A named lane takes its consumer over from any other node.
 function ops.follow(name, family, least, consumer)
-  local topic = open_topic(name, family, 0, tonumber(least))
+  local topic = open_topic(name, family, '0', number(least))
   save_topic(topic)
   if consumer ~= '' then
     post('claim', name, 0, consumer, '')
@@ -303,16 +354,16 @@ end
 
 -- With a token, this is a holder that has missed part of the feed, and has everything before `least`.
 function ops.claim(name, family, ttl, limit, address, token, least, lost)
-  token, least = tonumber(token), tonumber(least)
+  token, least = number(token), number(least)
   local known = find_cursor(find_topic(name), address)
   if token > 0 and known and known.token > token then
     return 'replaced', {}
   elseif token > 0 and not known and lost == '0' then
     return 'removed', {}
-  elseif token == 0 and not known and family_figure(family, 'consumers') >= tonumber(limit) then
+  elseif token == 0 and not known and family_figure(family, 'consumers') >= number(limit) then
     return 'full', {}
   end
-  local topic = open_topic(name, family, 1, least)
+  local topic = open_topic(name, family, '1', least)
   local cursor = known or find_cursor(topic, UNCLAIMED)
   if not cursor then
     cursor = new_cursor(address, token > 0 and least or topic.next, ttl)
@@ -324,7 +375,7 @@ function ops.claim(name, family, ttl, limit, address, token, least, lost)
     post('claim', name, 0, address, '')
   end
   cursor.id, cursor.address, cursor.token, cursor.node = address, address, token, node
-  cursor.ttl, cursor.orphan = tonumber(ttl), nil
+  cursor.ttl, cursor.orphan = number(ttl), nil
   save_cursor(topic, cursor, now + math.min(cursor.ttl, IDLE_MS))
   save_topic(topic)
   return known and 'resumed' or 'ok', { token, view(topic, cursor) }
@@ -332,8 +383,8 @@ end
 
 function ops.advance(name, address, token, floor, position)
   local topic, cursor = find_held(name, address, token)
-  if cursor then
-    cursor.floor, cursor.position = tonumber(floor), position
+  if topic and cursor then
+    cursor.floor, cursor.position = number(floor), position
     save_cursor(topic, cursor)
     trim(topic)
   end
@@ -342,7 +393,7 @@ end
 
 function ops.presence(name, address, token, connected)
   local topic, cursor = find_held(name, address, token)
-  if cursor then
+  if topic and cursor then
     cursor.absent = connected == '0' or nil
     save_cursor(topic, cursor)
   end
@@ -351,7 +402,7 @@ end
 
 function ops.release(name, address, token, away_ms)
   local topic, cursor = find_held(name, address, token)
-  if cursor then
+  if topic and cursor then
     cursor.node = nil
     save_cursor(topic, cursor, now - away_ms + cursor.ttl)
   end
@@ -362,15 +413,16 @@ end
 function ops.finish(name, address, token)
   local topic = find_topic(name)
   local cursor = find_cursor(topic, address)
-  return 'ok', { cursor and (token == '' or find_held(name, address, token)) and end_cursor(topic, cursor) or nil }
+  local may_end = token == '' or find_held(name, address, token)
+  return 'ok', { topic and cursor and may_end and end_cursor(topic, cursor) or nil }
 end
 
 -- Ends the unclaimed messages from `first` to `cut`, unless a consumer has come for them meanwhile.
 function ops.split(name, first, cut, wait_ms)
   local topic = find_topic(name)
   local cursor = find_cursor(topic, UNCLAIMED)
-  first, cut = tonumber(first), tonumber(cut)
-  if not cursor or cursor.floor ~= first then
+  first, cut = number(first), number(cut)
+  if not topic or not cursor or cursor.floor ~= first then
     return 'ok', {}
   elseif cut >= topic.next then
     return 'ok', { end_cursor(topic, cursor) }
@@ -382,7 +434,7 @@ end
 function ops.forget(name, id)
   local topic = find_topic(name)
   local cursor = find_cursor(topic, id)
-  if cursor then
+  if topic and cursor then
     drop_cursor(topic, cursor)
     trim(topic)
   end
@@ -407,7 +459,7 @@ function ops.list(family)
     local topic = find_topic(name)
     for _, json in ipairs(topic and call('HVALS', key('cursors', topic)) or {}) do
       local cursor = cjson.decode(json)
-      if not cursor.stop then
+      if topic and not cursor.stop then
         local connected = cursor.node and not cursor.absent and is_alive(cursor.node)
         rows[#rows + 1] = { connected and 1 or 0, view(topic, cursor) }
       end
@@ -417,6 +469,8 @@ function ops.list(family)
 end
 
 -- Deals with a cursor whose time has come, and gives its view if this node has more to do for it.
+---@param topic Topic
+---@param cursor Cursor
 local function expire(topic, cursor)
   local held = cursor.node and is_alive(cursor.node)
   if cursor.stop or cursor.address == UNCLAIMED then
@@ -453,7 +507,7 @@ function ops.beat(...)
     local topic = find_topic(name)
     local cursor = find_cursor(topic, id)
     call('ZREM', prefix .. 'due', entry)
-    views[#views + 1] = cursor and expire(topic, cursor) or nil
+    views[#views + 1] = topic and cursor and expire(topic, cursor) or nil
   end
   for i, family in ipairs({ ... }) do
     sizes[i] = family_figure(family, 'bytes')

@@ -49,8 +49,11 @@ mod codec {
 
     /// Below this, compressing costs more than it saves.
     const THRESHOLD: usize = 1024;
-    /// Every flushed message ends with these bytes, so the wire leaves them out.
-    const TAIL: [u8; 4] = [0, 0, 0xff, 0xff];
+    /// Every flushed message ends with the first four of these bytes, so the wire leaves them out. The rest is an
+    /// empty final block, which only reads as one if the message was not cut short.
+    const ENDING: [u8; 9] = [0, 0, 0xff, 0xff, 1, 0, 0, 0xff, 0xff];
+    /// A message may go on after a final block. Each time costs a reset, which two bytes can ask for.
+    const MAX_STREAMS: usize = 64;
 
     thread_local! {
         static DEFLATER: RefCell<Compress> = RefCell::new(Compress::new(Compression::new(2), false));
@@ -68,34 +71,52 @@ mod codec {
             deflater.compress_vec(plain, &mut packed, FlushCompress::Sync).ok()
         })?;
         (packed.len() < plain.len()).then(|| {
-            packed.truncate(packed.len() - TAIL.len());
+            packed.truncate(packed.len() - 4);
             packed
         })
     }
 
-    pub(crate) fn inflate(packed: &[u8], limit: usize) -> Result<Vec<u8>, InflateError> {
+    pub(crate) fn inflate(mut packed: &[u8], limit: usize) -> Result<Vec<u8>, InflateError> {
         INFLATER.with_borrow_mut(|inflater| {
-            inflater.reset(false);
             let mut plain = Vec::new();
-            for mut input in [packed, &TAIL] {
-                while !input.is_empty() || plain.len() == plain.capacity() {
-                    if plain.len() == plain.capacity() {
-                        let wanted = plain.len().max(packed.len().saturating_mul(4)).max(256);
-                        plain.reserve_exact(wanted.min(limit.saturating_add(1) - plain.len()));
-                    }
-                    let before = inflater.total_in();
-                    let status = inflater.decompress_vec(input, &mut plain, FlushDecompress::Sync);
-                    input = &input[(inflater.total_in() - before) as usize..];
-                    match status.map_err(|_| InflateError::Corrupt)? {
-                        _ if plain.len() > limit => return Err(InflateError::TooLarge),
-                        Status::StreamEnd => return Ok(plain),
-                        Status::BufError if plain.len() < plain.capacity() => break,
-                        _ => {}
-                    }
+            for _ in 0..MAX_STREAMS {
+                // Senders differ on whether an empty block follows a final one.
+                if matches!(packed, [] | [0]) {
+                    return Ok(plain);
+                }
+                inflater.reset(false);
+                if !feed(inflater, &mut packed, &mut plain, limit)? {
+                    let (size, mut ending) = (plain.len(), &ENDING[..]);
+                    let whole = feed(inflater, &mut ending, &mut plain, limit)? && ending.is_empty();
+                    return (whole && plain.len() == size).then_some(plain).ok_or(InflateError::Corrupt);
                 }
             }
-            Ok(plain)
+            Err(InflateError::Corrupt)
         })
+    }
+
+    /// Inflates until `input` is used up or a final block ends, and tells whether one did.
+    fn feed(
+        inflater: &mut Decompress,
+        input: &mut &[u8],
+        plain: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<bool, InflateError> {
+        loop {
+            if plain.len() == plain.capacity() {
+                let wanted = plain.len().max(input.len().saturating_mul(4)).max(256);
+                plain.reserve_exact(wanted.min(limit.saturating_add(1) - plain.len()));
+            }
+            let before = inflater.total_in();
+            let status = inflater.decompress_vec(input, plain, FlushDecompress::Sync);
+            *input = &input[(inflater.total_in() - before) as usize..];
+            match status.map_err(|_| InflateError::Corrupt)? {
+                _ if plain.len() > limit => return Err(InflateError::TooLarge),
+                Status::StreamEnd => return Ok(true),
+                _ if plain.len() < plain.capacity() => return Ok(false),
+                _ => {}
+            }
+        }
     }
 }
 

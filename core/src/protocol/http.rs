@@ -56,8 +56,16 @@ impl<'a> Head<'a> {
         };
         let target = request.path.unwrap_or_default();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        // A proxy may pass on the whole URL.
+        let url = path.split_once("://").filter(|_| !path.starts_with('/'));
+        let path = url.map_or(path, |(_, rest)| rest.find('/').map_or("/", |start| &rest[start..]));
         let (method, http_1_1) = (request.method.unwrap_or_default(), request.version == Some(1));
-        Ok(Some(Head { method, path, query, http_1_1, len, headers: request.headers }))
+        let head = Head { method, path, query, http_1_1, len, headers: request.headers };
+        match head.headers("host").count() {
+            0 if !http_1_1 => Ok(Some(head)),
+            1 => Ok(Some(head)),
+            _ => Err(Refusal::new(400, "a request must have one Host header")),
+        }
     }
 
     /// Every value of a header. One that is not UTF-8 reads as a replacement character, so it is never taken as absent.
@@ -88,12 +96,15 @@ impl<'a> Head<'a> {
     pub fn body(&self, limit: usize) -> Result<Option<Body>, Refusal> {
         let mut lengths = self.headers("content-length");
         let mut codings = self.headers("transfer-encoding");
-        let step = match (lengths.next(), codings.next()) {
-            (None | Some("0"), None) if lengths.next().is_none() => return Ok(None),
-            (None, Some(coding)) if coding.eq_ignore_ascii_case("chunked") && codings.next().is_none() => Step::Size,
-            (Some(length), None) if length.bytes().all(|byte| byte.is_ascii_digit()) && lengths.next().is_none() => {
-                Step::Plain(length.parse().ok().filter(|length| *length <= limit).ok_or(BODY_TOO_LARGE)?)
-            }
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let step = match (lengths.next(), codings.next(), lengths.chain(codings).next()) {
+            (None, None, _) => return Ok(None),
+            (None, Some(coding), None) if self.http_1_1 && coding.eq_ignore_ascii_case("chunked") => Step::Size,
+            (Some(length), None, None) if is_number(length) => match length.parse() {
+                Ok(0) => return Ok(None),
+                Ok(length) if length <= limit => Step::Plain(length),
+                _ => return Err(BODY_TOO_LARGE),
+            },
             _ => return Err(Refusal::new(400, "bad Content-Length or Transfer-Encoding")),
         };
         Ok(Some(Body { bytes: Vec::new(), step, limit }))
@@ -219,7 +230,7 @@ pub(crate) fn websocket_accept(head: &Head) -> Result<String, Refusal> {
         return Err(Refusal::new(400, "the Upgrade and Connection headers are missing; a proxy must pass them on"));
     }
     if head.header("sec-websocket-version") != Some("13") {
-        return Err(Refusal::new(426, "Sec-WebSocket-Version must be 13"));
+        return Err(Refusal::new(400, "Sec-WebSocket-Version must be 13"));
     }
     let valid = |key: &&str| data_encoding::BASE64.decode(key.as_bytes()).is_ok_and(|nonce| nonce.len() == 16);
     let key = head.header("sec-websocket-key").filter(valid).ok_or(Refusal::new(400, "bad Sec-WebSocket-Key"))?;

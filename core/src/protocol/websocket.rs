@@ -120,6 +120,9 @@ impl Reader {
             return Err(Closing::protocol("a reserved bit is set"));
         }
         let held = self.fragments.as_ref().map(|fragments| fragments.bytes.len());
+        // The limit is on the inflated size, and data that does not shrink grows a little.
+        let compressed = self.fragments.as_ref().map_or(header.rsv1, |fragments| fragments.compressed);
+        let limit = if compressed { limit.saturating_add(limit / 8 + 64) } else { limit };
         match header.opcode {
             OpCode::Control(_) if length > 125 || !header.is_final => Err(Closing::protocol("bad control frame")),
             OpCode::Control(_) => Ok(()),

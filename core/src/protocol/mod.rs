@@ -8,3 +8,6 @@ pub(crate) mod packet;
 pub(crate) mod request;
 pub(crate) mod websocket;
 pub(crate) mod wire;
+
+#[cfg(test)]
+mod tests;

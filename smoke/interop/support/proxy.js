@@ -27,6 +27,8 @@ class FaultyProxy {
   /** While true, new connections are closed at once. */
   refusing = false;
   bytesToClients = 0;
+  /** Runs once, just before the server's next bytes would be passed on. */
+  beforeNextData;
   #links = new Set();
 
   constructor(port, options) {
@@ -37,7 +39,7 @@ class FaultyProxy {
       client.once("data", async (head) => {
         client.pause().unshift(head);
         await options.admit?.(head, link);
-        link.open(port, options.bytesPerSecond, (count) => (this.bytesToClients += count));
+        link.open(port, options.bytesPerSecond, (count) => this.#onData(count));
       });
       client.on("close", () => link.silent || this.#links.delete(link));
     });
@@ -53,11 +55,18 @@ class FaultyProxy {
   blackhole() {
     this.#links.forEach((link) => (link.silent = true));
   }
+
+  #onData(count) {
+    this.bytesToClients += count;
+    const action = this.beforeNextData;
+    this.beforeNextData = undefined;
+    action?.();
+  }
 }
 
 class Link {
   silent = false;
-  /** Sees each chunk from the server before it is passed on. */
+  /** Sees each chunk from the server before it is passed on, and may delay it. */
   onServerData = () => {};
   #sockets = [];
 
@@ -71,8 +80,9 @@ class Link {
     const server = this.#watch(connect({ port, host: "127.0.0.1", noDelay: true }));
     this.#forward(client, server, () => {});
     this.#forward(server, client, async (chunk) => {
+      if (this.silent) return;
       count(chunk.length);
-      this.onServerData(chunk);
+      await this.onServerData(chunk);
       if (bytesPerSecond) await sleep((chunk.length * 1000) / bytesPerSecond);
     });
   }

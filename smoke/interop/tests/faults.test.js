@@ -49,8 +49,9 @@ async function crossFaults(t, { messages, faults, ...options }) {
   socket.on("topic-message", ({ payload }) => {
     firstCopies.add(payload);
     if (!faultAt.delete(payload)) return;
-    if (random(`kind ${payload}`) < 0.5) proxy.cut();
-    else proxy.blackhole();
+    // Waiting for data makes sure that a polling client is not hit between two requests.
+    proxy.beforeNextData = () =>
+      random(`kind ${payload}`) < 0.5 ? proxy.cut() : proxy.blackhole();
   });
 
   await server.metricReaches("wsserver_lane_count", 1);
@@ -66,11 +67,8 @@ async function crossFaults(t, { messages, faults, ...options }) {
     [...firstCopies].findIndex((payload, index) => payload !== index),
     -1,
   );
-  // Two faults can end the same connection, and on polling one can fall between two requests.
-  assert.ok(
-    recoveries.length > (options.transports ? 1 : faults - 5),
-    `only ${recoveries.length} connections`,
-  );
+  // Two faults that fall close together can end the same connection.
+  assert.ok(recoveries.length > faults * 0.7, `only ${recoveries.length} connections`);
   assert.ok(recoveries.slice(1).every(Boolean), "a connection was not recovered");
 }
 

@@ -13,7 +13,7 @@ import {
 } from "../support/client.js";
 import { startProxy } from "../support/proxy.js";
 import { RELIABLE, serve, TOKENS } from "../support/server.js";
-import { range, until } from "../support/wait.js";
+import { range, sleep, until } from "../support/wait.js";
 
 /** Keeps the client off the server while `meanwhile` runs, and waits for its return. */
 async function outage(proxy, client, meanwhile) {
@@ -216,3 +216,21 @@ onEachTransport(NODE_CLIENTS, (options) => {
     assert.equal(client.payloads.length, payloads.length);
   });
 });
+
+for (const driver of NODE_CLIENTS) {
+  test(`SIGTERM waits for the last poll's answer to reach ${driver}`, async (t) => {
+    // A client whose POST is refused drops the answer that is still on its way.
+    const server = await serve(t);
+    const admit = (_head, link) =>
+      (link.onServerData = (chunk) => chunk.includes("last words") && sleep(500));
+    const proxy = await startProxy(t, server.port, { admit });
+    const client = await subscriber(t, proxy.url, { driver, transports: ["polling"] });
+    const chatter = setInterval(() => client.emit("ack", { topic: "news", messageId: "none" }), 20);
+    t.after(() => clearInterval(chatter));
+
+    await server.publish(["last words"]);
+    assert.equal(await server.program.stop("SIGTERM"), 0);
+    await client.got("disconnect");
+    assert.deepEqual(client.payloads, ["last words"]);
+  });
+}

@@ -11,6 +11,8 @@ use socket2::{Domain, SockRef, Socket, Type};
 const BACKLOG: i32 = 16_384;
 const RETRY: Duration = Duration::from_millis(50);
 const WARN_EVERY: Duration = Duration::from_secs(60);
+/// Descriptors that clients cannot take, so that health checks, spill files and reloads work when the rest are gone.
+const RESERVE: usize = 16;
 /// Linux hands a listener's options down, which spares two system calls for each connection.
 const INHERITED: bool = cfg!(any(target_os = "linux", target_os = "android"));
 
@@ -20,6 +22,8 @@ pub(crate) struct Listener {
     /// When to accept next. Readiness is told once, so after an error only a timer can bring us back.
     due: Option<Instant>,
     warned: Option<Instant>,
+    /// Held while accepting, and given up at an error. Accepting starts again only when it can be had whole.
+    reserve: Vec<Socket>,
 }
 
 impl Listener {
@@ -32,7 +36,9 @@ impl Listener {
                 break;
             }
         }
-        result.map(|socket| Listener { socket: TcpListener::from_std(socket.into()), due: None, warned: None })
+        let socket = TcpListener::from_std(result?.into());
+        let mut listener = Listener { socket, due: None, warned: None, reserve: Vec::new() };
+        listener.fill_reserve().map(|()| listener)
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -50,12 +56,13 @@ impl Listener {
     pub(super) fn accept(&mut self) -> Option<(TcpStream, SocketAddr)> {
         use io::ErrorKind::{ConnectionAborted, Interrupted, WouldBlock};
         let now = self.due.map(|due| (due, Instant::now())).filter(|(due, now)| due <= now)?.1;
-        match self.socket.accept() {
+        match self.fill_reserve().and_then(|()| self.socket.accept()) {
             Ok(accepted) if INHERITED || tune(&SockRef::from(&accepted.0)).is_ok() => return Some(accepted),
             Ok(_) => {}
             Err(error) if matches!(error.kind(), ConnectionAborted | Interrupted) => {}
             Err(error) if error.kind() == WouldBlock => self.due = None,
             Err(error) => {
+                self.reserve.clear();
                 self.due = Some(now + RETRY);
                 if self.warned.is_none_or(|warned| now - warned >= WARN_EVERY) {
                     self.warned = Some(now);
@@ -66,6 +73,13 @@ impl Listener {
             }
         }
         None
+    }
+
+    fn fill_reserve(&mut self) -> io::Result<()> {
+        while self.reserve.len() < RESERVE {
+            self.reserve.push(SockRef::from(&self.socket).try_clone()?);
+        }
+        Ok(())
     }
 }
 

@@ -108,11 +108,12 @@ fn it_serves_on_without_descriptors_and_accepts_again_afterwards() {
 
     let mut crowd: Vec<_> = (0..100).map(|_| TcpStream::connect(serve.address).unwrap()).collect();
     serve.process.wait_for_line("Too many open files");
+    let opens = |url: String| ureq::get(url).config().proxy(None).build().call().is_ok();
+    wait_until("a health check in the crowd", || opens(format!("http://{}/healthz", serve.management)));
     crowd.extend(TcpStream::connect(serve.management));
     (1..20).for_each(&mut deliver);
 
     drop(crowd);
-    let opens = |url: String| ureq::get(url).config().proxy(None).build().call().is_ok();
     wait_until("a new client", || opens(format!("http://{}/socket.io/?EIO=4&transport=polling", serve.address)));
     wait_until("the management port", || opens(format!("http://{}/healthz", serve.management)));
     deliver(20);

@@ -249,6 +249,7 @@ impl Engine {
                     None
                 }
             };
+            self.last_ack.forget();
             let Some(step) = step else { break };
             used += step;
         }

@@ -81,6 +81,9 @@ impl Backlog {
 impl Engine {
     /// Handles what follows an Engine.IO `4`.
     pub(super) fn handle_message_packet(&mut self, key: usize, text: &str) -> Result<(), Closing> {
+        if self.continue_acks(text) {
+            return Ok(());
+        }
         if self.sessions[key].backlog.as_ref().is_some_and(|backlog| backlog.partial.is_some()) {
             return Err(Closing::protocol("a packet came where an attachment was due"));
         }
@@ -157,7 +160,9 @@ impl Engine {
         self.backlog(key).count(0, held.footprint());
         self.tidy_backlog(key);
         let packet = Packet::parse(&held.text).map_err(Closing::protocol)?;
-        self.dispatch(key, &held.text, packet, held.attachments, retried)
+        let result = self.dispatch(key, &held.text, packet, held.attachments, retried);
+        self.last_ack.forget();
+        result
     }
 
     /// Carries out a whole packet, or sets it aside: first in line if it has been `retried`, and otherwise last.
@@ -169,7 +174,7 @@ impl Engine {
         mut attachments: Vec<Vec<u8>>,
         retried: bool,
     ) -> Result<(), Closing> {
-        let wait = match self.carry_out(key, packet, &mut attachments) {
+        let wait = match self.carry_out(key, text, packet, &mut attachments) {
             Err(Halt::Wait(wait)) => wait,
             Err(Halt::Close(closing)) => return Err(closing),
             Ok(()) | Err(Halt::Refuse(..)) => return Ok(()),
@@ -190,7 +195,13 @@ impl Engine {
     }
 
     /// A refusal has been sent to the client by the time that it is returned.
-    fn carry_out(&mut self, key: usize, packet: Packet, attachments: &mut Vec<Vec<u8>>) -> Result<(), Halt> {
+    fn carry_out(
+        &mut self,
+        key: usize,
+        text: &str,
+        packet: Packet,
+        attachments: &mut Vec<Vec<u8>>,
+    ) -> Result<(), Halt> {
         let session = &self.sessions[key];
         let (spelling, query) = packet.namespace.split_once('?').unwrap_or((packet.namespace, ""));
         let client = session.clients.iter().copied().find(|client| *self.clients[*client].spelling == *spelling);
@@ -208,7 +219,9 @@ impl Engine {
         }
         if let Some((client, event)) = &event {
             let result = match event {
-                Event::Request(verb, fields) => self.handle_request(*client, *verb, fields, packet.id, attachments),
+                Event::Request(verb, fields) => {
+                    self.handle_request(*client, *verb, fields, packet.id, text, attachments)
+                }
                 Event::Malformed(verb) => Err(Halt::malformed(*verb)),
                 Event::Plain(name) => self.handle_plain(*client, name, packet, attachments),
             };

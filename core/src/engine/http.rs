@@ -108,7 +108,7 @@ impl Engine {
     pub(super) fn respond(&mut self, key: usize, responder: &Responder, status: u16, body: &str) {
         let mut response = responder.head(status, body.len());
         response.extend_from_slice(body.as_bytes());
-        self.connections[key].outbox.push(response, &self.delivery.out.meter);
+        self.connections[key].outbox.push(response, &self.outbound);
         self.touch(key);
         self.finish_request(key, responder.keep_alive);
     }
@@ -246,7 +246,7 @@ impl Engine {
         responder.add("Sec-WebSocket-Accept", &accept);
         extension.iter().for_each(|extension| responder.add("Sec-WebSocket-Extensions", extension));
         let connection = &mut self.connections[key];
-        connection.outbox.push(responder.head(101, 0), &self.delivery.out.meter);
+        connection.outbox.push(responder.head(101, 0), &self.outbound);
         connection.state = State::Socket { session, reader: Reader::new(extension.is_some()) };
         self.set_deadline(key, None);
         self.touch(key);
@@ -283,7 +283,7 @@ impl Engine {
         let body = body.and_then(|body| body.ok_or(Refusal::new(400, "the POST has no packets")));
         let body = body.inspect_err(|refusal| self.break_off(session, Closing::protocol(refusal.message)))?;
         if head.lists("expect", "100-continue") {
-            self.connections[key].outbox.push(b"HTTP/1.1 100 Continue\r\n\r\n".into(), &self.delivery.out.meter);
+            self.connections[key].outbox.push(b"HTTP/1.1 100 Continue\r\n\r\n".into(), &self.outbound);
             self.touch(key);
         }
         let (octets, responder) = (head.lists("content-type", "application/octet-stream"), std::mem::take(responder));

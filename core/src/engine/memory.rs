@@ -47,7 +47,7 @@ impl Engine {
     }
 
     pub(super) fn enforce_outbound_limit(&mut self) {
-        let (meter, limit) = (&self.delivery.out.meter, self.spec.max_outbound_buffer_bytes);
+        let (meter, limit) = (&self.outbound, self.spec.max_outbound_buffer_bytes);
         if meter.total() <= limit {
             return;
         }

@@ -8,6 +8,7 @@
 //! requests. A **client** is a Socket.IO socket in one namespace, and outlives its session if it may resume.
 
 mod access;
+mod acks;
 mod claims;
 mod client;
 mod command;
@@ -42,7 +43,7 @@ use self::connection::Connection;
 pub(crate) use self::content::check_content;
 use self::logbook::Logbook;
 pub(crate) use self::outbox::Outbox;
-pub(crate) use self::output::{Transport, WriteJob, Wrote};
+pub(crate) use self::output::{LOCAL_WAVE, Transport, WriteJob, Wrote};
 use self::session::Session;
 use crate::auth::{Limiter, Origins, Proxies, Tokens};
 use crate::config::{Routes, Spec, WireFormat};
@@ -79,6 +80,7 @@ pub(crate) struct Engine {
     throttled: Vec<usize>,
     congestion_changed: bool,
     dead: Vec<usize>,
+    last_ack: acks::LastAck,
     publishes: publish::Pending,
     /// The session that waits for each of the validator's answers.
     questions: HashMap<u64, usize>,
@@ -89,6 +91,8 @@ pub(crate) struct Engine {
     origins: Origins,
     proxies: Proxies,
     inbound: Meter,
+    /// The same meter as delivery's.
+    outbound: Meter,
     logbook: Logbook,
     /// The largest that the tables have been since they were last shrunk.
     peak: usize,
@@ -126,6 +130,7 @@ impl Engine {
             let namespace = routes.namespaces[index].path.to_string();
             Namespace { dialect: dialect(&routes, index), stats: NamespaceStats { namespace, ..Default::default() } }
         };
+        let delivery = Delivery::new(routes.clone(), epoch, listening, now).clustered(spec.cluster.is_some());
         Engine {
             host,
             now,
@@ -133,7 +138,8 @@ impl Engine {
             timers: Timers::new(),
             // A stale answer to the last run's callback must not match one of ours, and some clients keep ids in 32 bits.
             serial: epoch % (1 << 29),
-            delivery: Delivery::new(routes.clone(), epoch, listening, now).clustered(spec.cluster.is_some()),
+            outbound: delivery.out.meter.clone(),
+            delivery,
             namespaces: (0..routes.namespaces.len()).map(namespace).collect(),
             connections: Slab::new(),
             sessions: Slab::new(),
@@ -147,6 +153,7 @@ impl Engine {
             throttled: Vec::new(),
             congestion_changed: false,
             dead: Vec::new(),
+            last_ack: acks::LastAck::default(),
             publishes: publish::Pending::default(),
             questions: HashMap::new(),
             unanswered: BTreeMap::new(),

@@ -9,11 +9,13 @@ use super::{Engine, Outbox};
 const FILL: usize = 64 << 10;
 /// How many writes one connection gets in a turn.
 const MAX_WRITES: u32 = 64;
+/// Outboxes that are filled together, with no system call between them to empty the caches.
+pub(crate) const LOCAL_WAVE: usize = 64;
 const LINGER_MS: u64 = 2_000;
 
 /// The sockets, as the engine sees them.
 pub(crate) trait Transport {
-    /// How many jobs it likes to have at once.
+    /// How many jobs it likes to have at once. Past [`LOCAL_WAVE`] it is taken to write them side by side.
     fn wave(&self) -> usize;
 
     /// Writes what each socket takes of its outbox, and sets each job's result.
@@ -57,8 +59,11 @@ impl Engine {
                 && let Some((key, writes)) = again.pop().or_else(|| self.dirty.pop_front().map(|key| (key, 0)))
             {
                 jobs.extend(self.prepare(key, writes));
-                if jobs.last().is_none_or(|job| job.connection != key) {
-                    self.finish_writing(key, transport);
+                match jobs.last().filter(|job| job.connection == key) {
+                    None => self.finish_writing(key, transport),
+                    // One connection's writes go back to back, so that its peer is woken once.
+                    Some(job) if job.more && transport.wave() <= LOCAL_WAVE => break,
+                    Some(_) => {}
                 }
             }
             if jobs.is_empty() {

@@ -10,7 +10,7 @@ impl Engine {
             uptime_ms: self.now.since(self.started).as_millis() as u64,
             draining: self.drain.is_some(),
             ready: self.is_ready(),
-            outbound_bytes: self.delivery.out.meter.total(),
+            outbound_bytes: self.outbound.total(),
             inbound_bytes: self.inbound.total(),
             namespaces: self.namespaces.iter().map(|namespace| namespace.stats.clone()).collect(),
             topics: self.delivery.topic_stats(),

@@ -6,10 +6,8 @@ use serde_json::json;
 use super::Engine;
 use super::dispatch::Halt;
 use super::subscribe::Subscribe;
-use crate::model::{ControlAction, ErrorCode, MAX_NAME, MessageId};
-use crate::protocol::packet::{Kind, Packet};
+use crate::model::{ControlAction, ErrorCode, MAX_NAME};
 use crate::protocol::request::{Fields, Verb};
-use crate::protocol::wire::Outgoing;
 
 #[derive(Clone, Copy, Serialize)]
 struct Controlled<'a> {
@@ -26,26 +24,14 @@ impl Engine {
         verb: Verb,
         fields: &Fields,
         callback: Option<u64>,
+        text: &str,
         attachments: &[Vec<u8>],
     ) -> Result<(), Halt> {
         let malformed = || Halt::malformed(verb);
         let topic = || fields.topic.as_deref().ok_or_else(malformed);
         let window = || fields.window.map(|size| window_size(size).ok_or_else(malformed)).transpose();
         match verb {
-            Verb::Ack => {
-                let id = MessageId::parse(fields.message_id.as_deref().ok_or_else(malformed)?);
-                let lane =
-                    self.clients[key].position(topic()?).ok().and_then(|index| self.proven_lane(key, index).ok());
-                if let Some((lane, id)) = lane.zip(id) {
-                    self.delivery.acknowledge(lane, id, fields.cumulative == Some(true));
-                }
-                if callback.is_some() {
-                    let head = |namespace: &str| {
-                        Packet { id: callback, data: "[]", ..Packet::new(Kind::Ack, namespace) }.to_text()
-                    };
-                    self.send(key, |namespace| Outgoing::text(head(namespace)));
-                }
-            }
+            Verb::Ack => self.handle_ack(key, fields, callback, text)?,
             Verb::Publish => {
                 let payload = fields.payload.ok_or_else(malformed)?;
                 self.publish_for_client(key, topic()?, payload.get(), fields, attachments, callback)?;

@@ -114,7 +114,7 @@ impl Engine {
         token: Option<Arc<str>>,
     ) {
         let (id, spec, polling) = (self.new_id(), &self.spec, framing.carrier == Carrier::Polling);
-        let mut replies = PacketQueue::new(&self.delivery.out.meter);
+        let mut replies = PacketQueue::new(&self.outbound);
         replies.push(Outgoing::text(format!(
             r#"0{{"sid":"{id}","upgrades":[{}],"pingInterval":{},"pingTimeout":{},"maxPayload":{}}}"#,
             if polling { r#""websocket""# } else { "" },
@@ -128,7 +128,7 @@ impl Engine {
             ready: VecDeque::new(),
             unwritten: Vec::new(),
             replies,
-            events: PacketQueue::new(&self.delivery.out.meter),
+            events: PacketQueue::new(&self.outbound),
             events_had_turn: false,
             heartbeat: Heartbeat::new(self.now, spec),
             carried_data: false,

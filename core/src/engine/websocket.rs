@@ -140,7 +140,7 @@ impl Engine {
     fn send_frame(&mut self, key: usize, write: impl FnOnce(&mut Vec<u8>)) {
         let mut frame = Vec::new();
         write(&mut frame);
-        self.connections[key].outbox.push(frame, &self.delivery.out.meter);
+        self.connections[key].outbox.push(frame, &self.outbound);
         self.touch(key);
     }
 }

@@ -60,10 +60,10 @@ impl Engine {
         if session.connection != Some(key) {
             return false;
         }
-        let (polling, framing, meter) = (session.is_polling(), session.framing, self.delivery.out.meter.clone());
+        let (polling, framing, meter) = (session.is_polling(), session.framing, &self.outbound);
         let left = Budget { bytes, packets: if polling { self.spec.max_packets_per_poll } else { usize::MAX } };
         let outbox = &mut connection.outbox;
-        let mut writer = Writer { outbox, framing, meter: &meter, own: Vec::new(), left, turn: left, taken: 0 };
+        let mut writer = Writer { outbox, framing, meter, own: Vec::new(), left, turn: left, taken: 0 };
 
         let pinged = session.heartbeat.ping_due;
         if pinged {
@@ -121,7 +121,7 @@ impl Engine {
             && let State::Poll { responder, .. } = &connection.state
         {
             connection.outbox.consume(framing.lead());
-            connection.outbox.push_front(responder.head(200, connection.outbox.len()), &meter);
+            connection.outbox.push_front(responder.head(200, connection.outbox.len()), meter);
             connection.state = State::Answering { session: session_key, keep_alive: responder.keep_alive };
         }
         if nudged {

@@ -15,7 +15,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 pub(crate) use self::listener::Listener;
 use self::socket::{Buffers, Socket};
 use self::workers::Workers;
-use crate::engine::{Engine, Transport, WriteJob};
+use crate::engine::{Engine, LOCAL_WAVE, Transport, WriteJob};
 
 const LISTENER: Token = Token(usize::MAX - 1);
 const WAKER: Token = Token(usize::MAX - 2);
@@ -131,7 +131,7 @@ impl Net {
 
 impl Transport for Net {
     fn wave(&self) -> usize {
-        if self.workers.is_some() { workers::WAVE } else { 1 }
+        if self.workers.is_some() { workers::WAVE } else { LOCAL_WAVE }
     }
 
     fn write(&mut self, jobs: &mut Vec<WriteJob>) {

@@ -154,7 +154,7 @@ impl ServerBuilder {
             entropy: vec![],
         };
         #[cfg(feature = "management")]
-        let management = Management::start(&handle.spec, handle.clone()).map_err(StartError::Resource)?;
+        let management = Management::start(&handle.spec, handle.clone())?;
         notifier.iter().for_each(|notifier| notifier.announce(move |listener| listener.on_started(address)));
         let turns = Loop { net, application, store, notifier: notifier.clone() };
         let turning =

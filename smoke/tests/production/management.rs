@@ -146,5 +146,5 @@ fn a_port_that_is_taken_stops_the_start() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();
     let error = builder(&[NEWS]).management_port(ManagementPort::Fixed(port)).start().unwrap_err().to_string();
-    assert!(error.contains(&format!("managementPort {port}")), "{error}");
+    assert!(error.contains(&format!("{port} (managementPort)")), "{error}");
 }

@@ -15,7 +15,7 @@ use socket2::{SockRef, TcpKeepalive};
 use self::guard::Guard;
 use self::routes::Api;
 use self::workers::Workers;
-use super::Handle;
+use super::{Handle, StartError};
 use crate::config::{ManagementPort, Spec};
 
 /// How long a client may leave a reply unread, or stay silent before the system probes it.
@@ -30,7 +30,7 @@ pub(super) struct Management {
 
 impl Management {
     /// Gives nothing if the port is off.
-    pub fn start(spec: &Spec, handle: Handle) -> Result<Option<Management>, String> {
+    pub fn start(spec: &Spec, handle: Handle) -> Result<Option<Management>, StartError> {
         let port = match spec.management_port {
             ManagementPort::Off => return Ok(None),
             ManagementPort::Auto => 0,
@@ -44,9 +44,7 @@ impl Management {
             let _workers = Workers::start(listener, move |request| api.answer(request))?;
             Ok(Some(Management { addr, _workers }))
         };
-        start().map_err(|error: io::Error| {
-            format!("cannot listen on managementHost {host}, managementPort {port}: {error}")
-        })
+        start().map_err(|source| StartError::Bind { address: format!("{host}:{port} (managementPort)"), source })
     }
 
     pub fn addr(&self) -> SocketAddr {

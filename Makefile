@@ -1,8 +1,7 @@
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-FEATURES := client cli deflate jwt management redis tls yaml
 
-.PHONY: demo test lint interop build bench soak fuzz capture
+.PHONY: demo test lint interop build bench soak fuzz package capture
 
 # Only Rust is needed for these two.
 demo:
@@ -27,6 +26,13 @@ build:
 
 soak:
 	$(CARGO) run --release --locked -p streamfence-smoke --bin soak -- $(ARGS)
+
+# Ten minutes for each target, or `ARGS=SECONDS`.
+fuzz:
+	smoke/fuzz/run $(ARGS)
+
+package:
+	smoke/package/run
 
 # Writes the README's picture from a real run of the demo.
 capture:

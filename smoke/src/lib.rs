@@ -48,3 +48,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
 }
+
+/// The Rust samples of the README and the manual, as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+pub struct Manual;

@@ -62,6 +62,8 @@ impl Engine {
             let mut lanes = session.clients.iter().flat_map(|client| &self.clients[*client].lanes);
             session.replies.is_empty()
                 && session.events.is_empty()
+                // Only its next poll shows that a client has the last answer, which a refused POST would make it drop.
+                && !(session.is_polling() && session.carried_data)
                 && session.connection.is_none_or(|key| self.connections[key].outbox.is_empty())
                 && lanes.all(|held| self.delivery.is_drained(held.lane))
         });

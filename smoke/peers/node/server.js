@@ -5,7 +5,6 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
-import process from "node:process";
 import { parseArgs } from "node:util";
 import { createAdapter } from "@socket.io/redis-streams-adapter";
 import { createClient } from "redis";

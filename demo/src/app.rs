@@ -9,7 +9,7 @@ use streamfence_top::{Screen, keys, text};
 
 use crate::board::Board;
 use crate::controls::{self, Action, KEYS};
-use crate::scenario::{SCENARIOS, Scenario, Shape, Side};
+use crate::scenario::{Scenario, Shape, Side};
 use crate::stage::{Ports, Stage};
 use crate::{Error, Options, Report, view};
 
@@ -73,7 +73,7 @@ impl Demo {
     }
 
     fn tell(&mut self) {
-        let (Ok(stage), story, scenario) = (&self.stage, &mut self.story, self.board.scenario) else { return };
+        let (Ok(stage), story, scenario) = (&mut self.stage, &mut self.story, self.board.scenario) else { return };
         if !stage.all_joined() {
             return;
         }
@@ -141,7 +141,9 @@ impl Demo {
                 board.rate = stage.feed.rate();
                 format!("The feed now sends {} a second.", text::plural(board.rate.into(), "message"))
             }
-            Action::Scenario(index) => return SCENARIOS.get(index).into_iter().for_each(|next| self.switch(next)),
+            Action::Scenario(index) => {
+                return self.options.scenarios().get(index).into_iter().for_each(|next| self.switch(next));
+            }
             Action::Restart => return self.switch(self.board.scenario),
             Action::Freeze => return board.frozen = !board.frozen,
             Action::Help => return board.helping = true,
@@ -189,7 +191,8 @@ impl Screen for Demo {
 }
 
 fn set(scenario: &'static Scenario, options: &Options, ports: [Ports; 2]) -> Result<(Stage, Board), Error> {
-    let stage = Stage::set(scenario, options.clients.into(), ports)?;
-    let board = Board::new(scenario, stage.actors.iter().map(|actor| actor.part.clone()), stage.ports);
+    let stage = Stage::set(scenario, options, ports)?;
+    let cast = stage.actors.iter().map(|actor| actor.part.clone());
+    let board = Board::new(scenario, options.scenarios(), cast, stage.servers.ports);
     Ok((stage, board))
 }

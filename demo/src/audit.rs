@@ -19,6 +19,9 @@ pub enum Verdict {
 
 /// Compares the two at any moment. `counts` must be no newer than `ledger`.
 pub fn live(topic: &Topic, ledger: &Ledger, counts: &Counts) -> Verdict {
+    if topic.durable {
+        return unbroken(ledger, counts);
+    }
     let reliable = topic.side == Side::Control;
     let kept = counts.received.saturating_sub(counts.given_up);
     let faults = [
@@ -43,7 +46,8 @@ pub fn settled(topic: &Topic, ledger: &Ledger, counts: &Counts, published: u64) 
     let has_newest = counts.newest == published;
     match live(topic, ledger, counts) {
         wrong @ Verdict::Wrong(_) => wrong,
-        _ if ledger.offered != published => Verdict::Wrong("the lane was not offered every message"),
+        _ if topic.durable && !has_newest => Verdict::Wrong("the client did not get every message"),
+        _ if !topic.durable && ledger.offered != published => Verdict::Wrong("the lane was not offered every message"),
         _ if ledger.waiting > 0 => Verdict::Wrong("messages are still waiting"),
         Verdict::InTransit(count) if topic.side == Side::Feed && counts.uncounted_gaps > 0 => {
             Verdict::DiedInTransit(count)
@@ -51,6 +55,16 @@ pub fn settled(topic: &Topic, ledger: &Ledger, counts: &Counts, published: u64) 
         Verdict::InTransit(_) => Verdict::Wrong("the client's count differs from the ledger"),
         _ if topic.replaces() && !has_newest => Verdict::Wrong("the client did not end on the newest value"),
         verdict => verdict,
+    }
+}
+
+/// A consumer that moves has a new ledger on each node, so it is held to the publisher's own numbering.
+fn unbroken(ledger: &Ledger, counts: &Counts) -> Verdict {
+    match counts {
+        _ if !ledger.balances() => Verdict::Wrong("the ledger does not add up"),
+        Counts { out_of_order: 1.., .. } => Verdict::Wrong("messages came out of order"),
+        Counts { received, newest, .. } if received != newest => Verdict::Wrong("a durable message is missing"),
+        _ => Verdict::Exact,
     }
 }
 
@@ -87,6 +101,15 @@ mod tests {
     fn a_message_that_was_given_up_is_lost_although_it_came() {
         let counts = Counts { given_up: 3, duplicates: 9, ..counted(10, 3) };
         assert_eq!(settled(&CONTROL, &ledger(), &counts, 10), Verdict::Exact);
+    }
+
+    #[test]
+    fn a_durable_consumer_must_have_every_message_whatever_its_last_node_saw() {
+        let verdict = |received, newest| {
+            settled(&Topic { durable: true, ..CONTROL }, &ledger(), &Counts { newest, ..counted(received, 0) }, 50)
+        };
+        assert_eq!(verdict(50, 50), Verdict::Exact);
+        assert!(matches!((verdict(49, 50), verdict(49, 49)), (Verdict::Wrong(_), Verdict::Wrong(_))));
     }
 
     #[test]

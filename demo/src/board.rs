@@ -1,5 +1,7 @@
 //! Everything that the screen shows. It changes only when it is given a sample or a key.
 
+use std::collections::BTreeMap;
+
 use streamfence_top::meter::{History, Meter};
 use streamfence_top::text;
 use streamfence_top::widgets::{Condition, Lane};
@@ -14,6 +16,8 @@ const CHART_STEP_MS: u64 = 500;
 #[derive(Debug)]
 pub struct Board {
     pub scenario: &'static Scenario,
+    /// Those that the user can switch to.
+    pub scenarios: &'static [&'static Scenario],
     pub ports: [Ports; 2],
     pub clients: Vec<Watched>,
     pub selected: usize,
@@ -45,7 +49,12 @@ pub struct Watched {
 }
 
 impl Board {
-    pub fn new(scenario: &'static Scenario, cast: impl IntoIterator<Item = Part>, ports: [Ports; 2]) -> Board {
+    pub fn new(
+        scenario: &'static Scenario,
+        scenarios: &'static [&'static Scenario],
+        cast: impl IntoIterator<Item = Part>,
+        ports: [Ports; 2],
+    ) -> Board {
         let watch = |part| Watched {
             part,
             account: Account::default(),
@@ -56,6 +65,7 @@ impl Board {
         };
         Board {
             scenario,
+            scenarios,
             ports,
             clients: cast.into_iter().map(watch).collect(),
             selected: 0,
@@ -71,14 +81,23 @@ impl Board {
 
     pub fn take(&mut self, mut sample: Sample) {
         self.meter.record(sample.at_ms, sample.totals);
+        let mut events = BTreeMap::<String, Vec<&str>>::new();
         for (client, (account, lane)) in self.clients.iter_mut().zip(sample.clients.drain(..)) {
-            let Some(lane) = lane else { continue };
+            // A client whose node has stopped shows as away.
+            let Some(lane) = lane.or_else(|| client.joined.then(Lane::default)) else { continue };
             if sample.at_ms / CHART_STEP_MS != self.last.at_ms / CHART_STEP_MS {
                 client.backlog.push(lane.now.ledger.waiting);
             }
             if let Some(news) = client.take(account, lane) {
-                self.events.push((sample.at_ms, format!("{}: {news}", client.part.name)));
+                events.entry(news).or_default().push(&client.part.name);
             }
+        }
+        for (news, mut names) in events {
+            let crowd = text::plural(names.len() as u64, "client");
+            if names.len() > 5 {
+                names = vec![&crowd];
+            }
+            names.iter().for_each(|name| self.events.push((sample.at_ms, format!("{name}: {news}"))));
         }
         self.last = sample;
     }
@@ -107,10 +126,10 @@ impl Watched {
         let condition = lane.condition();
         let retried = lane.now.retries > self.lane.now.retries;
         let news = if now.reconnects > before.reconnects {
-            Some("reconnected".into())
+            Some(if self.part.topic.durable { format!("now on {}", account.node()) } else { "reconnected".into() })
         } else if now.given_up > before.given_up {
             Some(format!("{} given up", text::plural(now.given_up - before.given_up, "message")))
-        } else if now.told_lost >= before.told_lost + lane.limit {
+        } else if now.told_lost >= before.told_lost + u64::from(self.part.topic.limit) {
             Some(format!("lost {}", text::count(now.told_lost - before.told_lost)))
         } else if retried {
             Some("no ack, so resent".into())
@@ -125,7 +144,7 @@ impl Watched {
         let news = match condition {
             _ if condition == self.announced => return None,
             Condition::KeepingUp => "caught up",
-            Condition::Away => "link lost, lane kept",
+            Condition::Away => "away",
             Condition::Spilling => "spilling",
             Condition::Full if self.announced == Condition::KeepingUp => "lane full",
             _ => return None,

@@ -35,7 +35,7 @@ pub const KEYS: &[Binding<Action>] = &[
     ] },
     Binding { label: "1 2 …", hint: "", help: "Switch to that scenario.", keys: &[
         (Char('1'), Action::Scenario(0)), (Char('2'), Action::Scenario(1)), (Char('3'), Action::Scenario(2)),
-        (Char('4'), Action::Scenario(3)), (Char('5'), Action::Scenario(4)),
+        (Char('4'), Action::Scenario(3)), (Char('5'), Action::Scenario(4)), (Char('6'), Action::Scenario(5)),
     ] },
     Binding { label: "r", hint: "", help: "Restart this one, with its story.", keys: &[(Char('r'), Action::Restart)] },
     Binding { label: "space", hint: "", help: "Freeze the screen, or let it run again.", keys: &[(Char(' '), Action::Freeze)] },

@@ -1,7 +1,10 @@
 //! The command line.
 
+use std::convert::Infallible;
+
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use streamfence::config::Secret;
 
 use crate::scenario::{SCENARIOS, Scenario};
 
@@ -20,6 +23,10 @@ pub struct Options {
     /// Stop after this long [headless default: 10]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub seconds: Option<u64>,
+
+    /// The Redis for the cluster scenario, such as redis://127.0.0.1:6379
+    #[arg(long, value_name = "URL", required_if_eq("scenario", "cluster"), value_parser = secret)]
+    pub(crate) redis: Option<Secret>,
 
     /// How many clients the swarm has
     #[arg(long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u16).range(1..=10_000))]
@@ -40,6 +47,17 @@ pub struct Options {
     /// The control server's management port
     #[arg(long, value_name = "PORT", default_value_t = 9095)]
     pub(crate) control_management_port: u16,
+}
+
+impl Options {
+    /// The scenarios that these options allow.
+    pub(crate) fn scenarios(&self) -> &'static [&'static Scenario] {
+        &SCENARIOS[..SCENARIOS.len() - usize::from(self.redis.is_none())]
+    }
+}
+
+fn secret(text: &str) -> Result<Secret, Infallible> {
+    Ok(text.into())
 }
 
 fn scenarios() -> impl TypedValueParser<Value = &'static Scenario> {

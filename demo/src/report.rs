@@ -28,6 +28,8 @@ pub struct Report {
     /// Clients of one role on one topic are summed.
     groups: Vec<Group>,
     problems: Vec<String>,
+    #[serde(skip)]
+    clustered: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -77,7 +79,7 @@ impl Report {
     }
 
     fn of(scenario: &Scenario, stage: &Stage, sample: &Sample) -> Report {
-        let published = stage.feed.published();
+        let published = sample.published;
         let (mut groups, mut problems) = (Vec::<Group>::new(), Vec::new());
         for (part, (account, lane)) in stage.actors.iter().map(|actor| &actor.part).zip(&sample.clients) {
             let ledger = lane.as_ref().map(|lane| lane.now.ledger).unwrap_or_default();
@@ -93,8 +95,8 @@ impl Report {
                 });
             groups[index].add(&ledger, &account.counts, verdict);
         }
-        let (scenario, balanced, clients) = (scenario.name, problems.is_empty(), sample.clients.len());
-        Report { scenario, balanced, published, clients, groups, problems }
+        let (balanced, clients, clustered) = (problems.is_empty(), sample.clients.len(), scenario.is_clustered());
+        Report { scenario: scenario.name, balanced, published, clients, groups, problems, clustered }
     }
 }
 
@@ -121,9 +123,9 @@ impl Group {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |f: &mut fmt::Formatter<'_>, who: &str, [a, b, c, d, e, g]: [String; 6]| {
-            writeln!(f, "{who:<23}{a:>8}{b:>10}{c:>11}{d:>7}  |{e:>9}{g:>10}")
+            writeln!(f, "{who:<23}{a:>8}{b:>10}{c:>11}{d:>7} |{e:>9}{g:>10}")
         };
-        writeln!(f, "{:23}{:^38}|{:^19}", "", "the server's ledger", "the client's count")?;
+        writeln!(f, "{:23}{:^37}|{:^19}", "", "the server's ledger", "the client's count")?;
         row(f, "", ["offered", "delivered", "superseded", "lost", "received", "told lost"].map(String::from))?;
         for Group { role, topic, clients, server, client, .. } in &self.groups {
             let who =
@@ -142,7 +144,13 @@ impl fmt::Display for Report {
                 writeln!(f, "{what}: {}.", text::count(count))?;
             }
         }
-        if self.balanced {
+        if self.balanced && self.clustered {
+            writeln!(
+                f,
+                "Each client got all {} messages, in order. A ledger covers only its last node.",
+                self.published
+            )?;
+        } else if self.balanced {
             writeln!(f, "Every message is accounted for: each ledger matches its client's own count.")?;
         }
         self.problems.iter().take(20).try_for_each(|problem| writeln!(f, "MISMATCH {problem}"))

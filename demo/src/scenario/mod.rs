@@ -1,5 +1,6 @@
 //! What a scenario is made of.
 
+mod cluster;
 mod policies;
 mod reconnect;
 mod reliable;
@@ -10,8 +11,15 @@ use std::time::Duration;
 
 use streamfence::{DeliveryMode, Namespace, OverflowAction};
 
-pub const SCENARIOS: &[&Scenario] =
-    &[&policies::SCENARIO, &reliable::SCENARIO, &spill::SCENARIO, &reconnect::SCENARIO, &swarm::SCENARIO];
+/// The last needs Redis.
+pub const SCENARIOS: &[&Scenario] = &[
+    &policies::SCENARIO,
+    &reliable::SCENARIO,
+    &spill::SCENARIO,
+    &reconnect::SCENARIO,
+    &swarm::SCENARIO,
+    &cluster::SCENARIO,
+];
 
 /// The topics for outside clients, which every scenario has.
 pub const OPEN_TOPICS: [Topic; 2] = [
@@ -43,6 +51,13 @@ pub struct Scenario {
     pub length: u64,
 }
 
+impl Scenario {
+    /// Whether the two servers are nodes on Redis, each with every topic.
+    pub fn is_clustered(&self) -> bool {
+        self.topics.iter().any(|topic| topic.durable)
+    }
+}
+
 /// How the clients are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -55,14 +70,19 @@ pub enum Shape {
 }
 
 /// One of the two servers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Side {
+    #[default]
     Feed,
     Control,
 }
 
 impl Side {
     pub const BOTH: [Side; 2] = [Side::Feed, Side::Control];
+
+    pub fn other(self) -> Side {
+        Side::BOTH[1 - self as usize]
+    }
 
     pub fn namespace(self) -> &'static str {
         ["/feed", "/control"][self as usize]
@@ -78,11 +98,13 @@ pub struct Topic {
     /// The most messages in a lane.
     pub limit: u32,
     pub spill_quota: u64,
+    /// Whether its messages and consumers live in Redis.
+    pub durable: bool,
 }
 
 impl Topic {
     pub const fn best_effort(name: &'static str, action: OverflowAction, limit: u32) -> Topic {
-        Topic { name, side: Side::Feed, action, limit, spill_quota: 256 << 20 }
+        Topic { name, side: Side::Feed, action, limit, spill_quota: 256 << 20, durable: false }
     }
 
     pub const fn reliable(name: &'static str) -> Topic {
@@ -95,12 +117,11 @@ impl Topic {
             .overflow_action(self.action)
             .max_queued_messages_per_client(self.limit)
             .max_spill_bytes(self.spill_quota);
-        match self.side {
-            Side::Feed => namespace,
-            Side::Control => {
-                namespace.delivery_mode(DeliveryMode::AtLeastOnce).max_in_flight(4).ack_timeout_ms(800).max_retries(3)
-            }
+        if self.side == Side::Feed {
+            return namespace;
         }
+        let namespace = namespace.delivery_mode(DeliveryMode::AtLeastOnce).max_in_flight(4).ack_timeout_ms(800);
+        if self.durable { namespace.durable(true) } else { namespace.max_retries(3) }
     }
 
     /// Whether newer values replace waiting ones.
@@ -118,6 +139,8 @@ pub struct Part {
     /// A few words on what kind of client it is.
     pub about: &'static str,
     pub topic: &'static Topic,
+    /// The server that it starts on.
+    pub server: Side,
     pub window: Option<u32>,
     /// Whether it subscribes under its name, and so comes back from a cut as a new process would.
     pub consumer: bool,
@@ -131,7 +154,18 @@ pub struct Part {
 impl Part {
     pub fn new(role: &'static str, about: &'static str, topic: &'static Topic) -> Part {
         let (name, pace, conduct) = (role.into(), Duration::ZERO, Conduct::default());
-        Part { role, name, about, topic, window: None, consumer: false, polling: false, pace, conduct }
+        Part {
+            role,
+            name,
+            about,
+            topic,
+            server: topic.side,
+            window: None,
+            consumer: false,
+            polling: false,
+            pace,
+            conduct,
+        }
     }
 
     /// Makes it handle only this many messages a second. Its window tells the server so at once.
@@ -198,6 +232,10 @@ pub enum Cue {
     /// Takes it away.
     Stop(&'static str, Fault),
     Burst,
+    /// Stops the second node of a cluster.
+    StopNode,
+    /// Starts it again.
+    StartNode,
 }
 
 #[cfg(test)]

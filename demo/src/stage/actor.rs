@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use streamfence::client::{Client, Event, Message, Subscription, Transport};
 
@@ -15,6 +15,8 @@ use crate::scenario::{Conduct, Fault, Part, Side};
 
 /// How long a read waits before the client looks at its conduct again.
 const PATIENCE: Duration = Duration::from_millis(300);
+/// How long a client whose node has stopped waits before it tries the other: long enough to be seen.
+const FAILOVER: Duration = Duration::from_secs(3);
 /// With the kernel's own sizing, a client that stalls would soak up megabytes before the server could notice.
 const RECEIVE_BUFFER: usize = 16 << 10;
 
@@ -23,9 +25,17 @@ const RECEIVE_BUFFER: usize = 16 << 10;
 pub struct Account {
     /// Empty until it has subscribed.
     pub id: String,
+    pub server: Side,
     pub conduct: Conduct,
     pub counts: Counts,
     pub fates: Vec<Fate>,
+}
+
+impl Account {
+    /// Its server, as a node of a cluster.
+    pub fn node(&self) -> String {
+        format!("node {}", self.server as usize + 1)
+    }
 }
 
 #[derive(Debug)]
@@ -38,15 +48,16 @@ pub struct Actor {
 #[derive(Debug, Default)]
 struct State {
     id: String,
+    server: Side,
     conduct: Conduct,
     tally: Tally,
 }
 
 impl Actor {
     /// Connects after `delay`, so that a swarm does not overrun the listen backlog.
-    pub fn start(part: Part, url: String, delay: Duration, shared: Arc<Shared>) -> std::io::Result<Actor> {
-        let state = Arc::new(Mutex::new(State { conduct: part.conduct, ..State::default() }));
-        let player = Player { part: part.clone(), url, state: state.clone(), shared };
+    pub fn start(part: Part, delay: Duration, shared: Arc<Shared>) -> std::io::Result<Actor> {
+        let state = Arc::new(Mutex::new(State { server: part.server, conduct: part.conduct, ..State::default() }));
+        let player = Player { part: part.clone(), state: state.clone(), shared };
         let thread = thread::Builder::new().name(part.name.clone()).stack_size(256 << 10).spawn(move || {
             thread::sleep(delay);
             if let Err(error) = player.play() {
@@ -66,7 +77,13 @@ impl Actor {
         let state = lock(&self.state);
         let unheard = if self.part.topic.replaces() { Fate::Replaced } else { Fate::Lost };
         let fates = if with_fates { state.tally.fates(unheard) } else { Vec::new() };
-        Account { id: state.id.clone(), conduct: state.conduct, counts: state.tally.counts, fates }
+        Account {
+            id: state.id.clone(),
+            server: state.server,
+            conduct: state.conduct,
+            counts: state.tally.counts,
+            fates,
+        }
     }
 
     pub fn wake(&self) {
@@ -82,7 +99,6 @@ impl Actor {
 /// The thread's side of an actor.
 struct Player {
     part: Part,
-    url: String,
     state: Arc<Mutex<State>>,
     shared: Arc<Shared>,
 }
@@ -92,7 +108,7 @@ impl Player {
         if self.shared.is_over() {
             return Ok(());
         }
-        let mut client = self.subscribe()?;
+        let mut client = self.subscribe(self.part.server)?;
         self.shared.joined.fetch_add(1, Ordering::Relaxed);
         let mut unacked: Vec<Message> = Vec::new();
         // A best-effort client with no window has no acks to withhold, so it takes a window for as long as it does.
@@ -121,7 +137,7 @@ impl Player {
                     let stamp: Stamp = message.payload.parse()?;
                     self.state().tally.message(message.seq, stamp.number, stamp.age(&self.shared).as_millis() as u64);
                     if conduct.has(Fault::Slow) {
-                        thread::park_timeout(self.part.pace);
+                        self.rest(self.part.pace);
                     }
                     // A client may withhold for ever, and the server has long given up the oldest by then.
                     unacked.drain(..unacked.len().saturating_sub(self.part.topic.limit as usize));
@@ -133,6 +149,10 @@ impl Player {
                     state.id = client.id().to_owned();
                     state.tally.counts.reconnects += 1;
                 }
+                Some(Event::Disconnected(_)) if self.part.topic.durable => {
+                    self.rest(FAILOVER);
+                    self.drop_out(&mut client)?;
+                }
                 Some(Event::Error(refusal)) => return Err(refusal.to_string().into()),
                 _ => {}
             }
@@ -141,9 +161,10 @@ impl Player {
         Ok(())
     }
 
-    fn subscribe(&self) -> Result<Client, Error> {
+    fn subscribe(&self, server: Side) -> Result<Client, Error> {
         let transport = if self.part.polling { Transport::Polling } else { Transport::WebSocket };
-        let mut client = Client::builder(&self.url).transport(transport).receive_buffer(RECEIVE_BUFFER).connect()?;
+        let url = lock(&self.shared.ports)[server as usize].url(self.part.topic.side);
+        let mut client = Client::builder(url).transport(transport).receive_buffer(RECEIVE_BUFFER).connect()?;
         let mut subscription = Subscription::new(self.part.topic.name);
         if let Some(window) = self.part.window {
             subscription = subscription.window(window);
@@ -152,7 +173,8 @@ impl Player {
             subscription = subscription.consumer(&self.part.name);
         }
         client.subscribe(subscription)?;
-        self.state().id = client.id().to_owned();
+        let mut state = self.state();
+        (state.id, state.server) = (client.id().to_owned(), server);
         Ok(client)
     }
 
@@ -163,10 +185,23 @@ impl Player {
             thread::park();
         }
         if self.part.consumer && !self.shared.is_over() {
-            *client = self.subscribe()?;
+            // In a cluster it prefers the other node, which shows that either will do.
+            let here = self.state().server;
+            let there = if self.part.topic.durable { here.other() } else { here };
+            *client = self.subscribe(there).or_else(|_| self.subscribe(here))?;
             self.state().tally.counts.reconnects += 1;
         }
         Ok(())
+    }
+
+    /// Sleeps, unless the stage is being struck.
+    fn rest(&self, time: Duration) {
+        let until = Instant::now() + time;
+        while !self.shared.is_over()
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
+            thread::park_timeout(left);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

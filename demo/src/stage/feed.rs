@@ -57,7 +57,7 @@ struct Dials {
 
 impl Feed {
     /// Publishes from when all the clients have joined, so that every lane is offered every message.
-    pub fn start(scenario: &'static Scenario, servers: [Handle; 2], shared: Arc<Shared>) -> std::io::Result<Feed> {
+    pub fn start(scenario: &'static Scenario, servers: Vec<Handle>, shared: Arc<Shared>) -> std::io::Result<Feed> {
         let dials = Arc::new(Dials { pace: Mutex::new((scenario.rate, None)), ..Dials::default() });
         let publisher = Publisher { scenario, servers, dials: dials.clone(), shared };
         let thread = thread::Builder::new().name("feed".into()).spawn(move || {
@@ -96,7 +96,8 @@ impl Feed {
 
 struct Publisher {
     scenario: &'static Scenario,
-    servers: [Handle; 2],
+    /// By side.
+    servers: Vec<Handle>,
     dials: Arc<Dials>,
     shared: Arc<Shared>,
 }

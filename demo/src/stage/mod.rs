@@ -10,27 +10,28 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use streamfence::Server;
 use streamfence_top::meter::Flow;
 use streamfence_top::widgets::Lane;
-use tempfile::TempDir;
 
 pub use self::actor::{Account, Actor};
 use self::feed::Feed;
 pub use self::servers::Ports;
+use self::servers::Servers;
 pub use self::tally::{Counts, Fate};
-use crate::Error;
 use crate::scenario::{Cue, Scenario, Side};
+use crate::{Error, Options};
 
 /// The servers' and the clients' figures at one moment.
 #[derive(Debug, Default)]
 pub struct Sample {
     /// Since the stage was set.
     pub at_ms: u64,
-    /// In the order of the cast. A client has no lane until it has subscribed.
+    /// In the order of the cast. A client has no lane before it subscribes, or while its node is down.
     pub clients: Vec<(Account, Option<Lane>)>,
     /// The totals of the scenario's topics.
     pub totals: Flow,
+    /// How many messages each of them has had.
+    pub published: u64,
     pub spill_bytes: u64,
     /// The memory that waiting messages pin.
     pub queued_bytes: u64,
@@ -43,11 +44,9 @@ pub struct Sample {
 pub struct Stage {
     pub actors: Vec<Actor>,
     pub feed: Feed,
-    pub ports: [Ports; 2],
+    pub servers: Servers,
     scenario: &'static Scenario,
-    servers: Vec<Server>,
     shared: Arc<Shared>,
-    _spill: TempDir,
 }
 
 /// What the threads have in common.
@@ -55,6 +54,7 @@ pub struct Stage {
 pub struct Shared {
     epoch: Instant,
     cast_size: usize,
+    ports: Mutex<[Ports; 2]>,
     joined: AtomicUsize,
     over: AtomicBool,
     failure: OnceLock<String>,
@@ -77,26 +77,22 @@ impl Shared {
 
 impl Stage {
     /// Returns once the servers listen. The clients join in their own time.
-    pub fn set(scenario: &'static Scenario, swarm: usize, wanted: [Ports; 2]) -> Result<Stage, Error> {
-        let cast = (scenario.cast)(swarm.min(room_for_clients()));
-        let spill = tempfile::Builder::new().prefix("streamfence-demo-").tempdir()?;
-        let start = |side| servers::start(scenario, side, wanted[side as usize], spill.path());
-        let servers = [start(Side::Feed)?, start(Side::Control)?];
+    pub fn set(scenario: &'static Scenario, options: &Options, wanted: [Ports; 2]) -> Result<Stage, Error> {
+        let cast = (scenario.cast)(room_for_clients().min(options.clients.into()));
+        let servers = Servers::start(scenario, wanted, options.redis.as_ref())?;
         let shared = Arc::new(Shared {
             epoch: Instant::now(),
             cast_size: cast.len(),
+            ports: Mutex::new(servers.ports),
             joined: AtomicUsize::new(0),
             over: AtomicBool::new(false),
             failure: OnceLock::new(),
         });
-        let feed = Feed::start(scenario, servers.each_ref().map(Server::handle), shared.clone())?;
-        let ports = servers.each_ref().map(Ports::of);
-        let mut stage =
-            Stage { actors: Vec::new(), feed, ports, scenario, servers: servers.into(), shared, _spill: spill };
+        let feed = Feed::start(scenario, servers.publishers(), shared.clone())?;
+        let mut stage = Stage { actors: Vec::new(), feed, servers, scenario, shared };
         for (index, part) in cast.into_iter().enumerate() {
-            let url = ports[part.topic.side as usize].url(part.topic.side);
             let delay = Duration::from_micros(300) * index as u32;
-            let actor = Actor::start(part, url, delay, stage.shared.clone());
+            let actor = Actor::start(part, delay, stage.shared.clone());
             stage.actors.push(actor.map_err(|error| format!("cannot start client {}: {error}", index + 1))?);
         }
         Ok(stage)
@@ -106,11 +102,18 @@ impl Stage {
         self.shared.all_joined()
     }
 
-    pub fn cue(&self, cue: Cue) {
+    pub fn cue(&mut self, cue: Cue) {
         let (role, fault, on) = match cue {
             Cue::Start(role, fault) => (role, fault, true),
             Cue::Stop(role, fault) => (role, fault, false),
             Cue::Burst => return self.feed.burst(),
+            Cue::StopNode => return self.servers.stop(Side::Control),
+            Cue::StartNode => {
+                if let Err(error) = self.servers.run(Side::Control) {
+                    self.shared.fail(format!("node 2 did not start again: {error}"));
+                }
+                return *lock(&self.shared.ports) = self.servers.ports;
+            }
         };
         for actor in self.actors.iter().filter(|actor| actor.part.role == role) {
             actor.direct(|conduct| conduct.with(fault, on));
@@ -126,7 +129,8 @@ impl Stage {
         let accounts: Vec<_> = accounts.collect();
         let mut sample = Sample { at_ms: self.shared.epoch.elapsed().as_millis() as u64, ..Sample::default() };
         let mut lanes = HashMap::new();
-        for server in &self.servers {
+        for side in Side::BOTH {
+            let Some(server) = self.servers.get(side) else { continue };
             let snapshot = server.snapshot(usize::MAX)?;
             let ours = |name: &str| self.scenario.topics.iter().any(|topic| topic.name == name);
             sample.totals += Flow::of(snapshot.topics.iter().filter(|topic| ours(&topic.topic)));
@@ -134,17 +138,18 @@ impl Stage {
             sample.queued_bytes += snapshot.outbound_bytes;
             for lane in snapshot.lanes {
                 let owner = lane.consumer.clone().unwrap_or_else(|| lane.client_id.clone());
-                lanes.insert((owner, lane.topic.clone()), Lane::new(lane, &snapshot.topics));
+                lanes.insert((side, owner, lane.topic.clone()), Lane::new(lane, &snapshot.topics));
             }
         }
         for (Actor { part, .. }, account) in self.actors.iter().zip(accounts) {
-            let owner = if part.consumer { &part.name } else { &account.id };
-            let lane = lanes.remove(&(owner.clone(), part.topic.name.to_owned()));
+            let (owner, topic) = (if part.consumer { &part.name } else { &account.id }, part.topic.name);
+            let lane = lanes.remove(&(account.server, owner.clone(), topic.to_owned()));
             sample.clients.push((account, lane));
         }
         if sample.clients.iter().all(|(_, lane)| lane.is_some()) {
             sample.outsiders = lanes.values().filter(|lane| lane.now.connected).count();
         }
+        sample.published = self.feed.published();
         Ok(sample)
     }
 }
@@ -155,7 +160,7 @@ impl Drop for Stage {
         self.shared.over.store(true, Ordering::Relaxed);
         self.actors.iter().for_each(Actor::wake);
         // Closing the sockets ends the clients' reads.
-        self.servers.clear();
+        Side::BOTH.into_iter().for_each(|side| self.servers.stop(side));
         self.actors.drain(..).for_each(Actor::join);
     }
 }

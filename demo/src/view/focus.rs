@@ -29,8 +29,9 @@ fn client(board: &Board, area: Rect, buffer: &mut Buffer) {
     let legend = match with_stream {
         true => stream::legend(&[Fate::Received, Fate::Lost, Fate::Replaced]),
         false => {
+            let stored = if client.part.topic.durable { "in Redis" } else { "on disk" };
             let [memory, disk] = [board.last.queued_bytes, board.last.spill_bytes].map(text::bytes);
-            Line::styled(format!("all lanes hold {memory} in memory, {disk} on disk"), Color::Reset)
+            Line::styled(format!("all lanes hold {memory} in memory, {disk} {stored}"), Color::Reset)
         }
     };
     let inner = widgets::panel(Line::styled(format!("▸ {}", client.part.name), theme::ACCENT), legend, area, buffer);
@@ -40,7 +41,13 @@ fn client(board: &Board, area: Rect, buffer: &mut Buffer) {
     let width = inner.width - LABEL;
     let mut rows =
         vec![("server", widgets::equation(&client.lane.now.ledger, width)), ("client", vec![counted(client)])];
-    if with_stream {
+    if client.part.topic.durable {
+        let (published, received) = (text::count(board.last.published), text::count(client.account.counts.received));
+        rows = vec![
+            ("feed", vec![format!("{published} published on node 1").into()]),
+            ("client", vec![format!("{received} received, on whichever node").into()]),
+        ];
+    } else if with_stream {
         rows.insert(0, ("stream", vec![stream::strip(client, width)]));
     }
     let needed = rows.iter().map(|(_, lines)| lines.len() as u16).sum::<u16>();

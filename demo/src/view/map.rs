@@ -6,12 +6,17 @@ use streamfence_top::widgets::{self, Condition};
 use super::stream;
 use crate::board::Board;
 
+/// The height that shows the crowd in the most detail, up to `most`.
+pub fn height(board: &Board, width: u16, most: u16) -> u16 {
+    let marks = board.clients.len().div_ceil(share(board, Size::new(width, most)));
+    marks.div_ceil(usize::from(width - 4)) as u16 + 2
+}
+
 pub fn draw(board: &Board, area: Rect, buffer: &mut Buffer) {
-    let cells = usize::from(area.width.saturating_sub(4)) * usize::from(area.height.saturating_sub(2));
-    let share = board.clients.len().div_ceil(cells.max(1));
+    let share = share(board, area.as_size());
     let title = match share {
         1 => format!("{}, one mark a client", board.scenario.title),
-        _ => format!("{}, worst of each {share}", board.scenario.title),
+        _ => format!("{}, {share} to a mark", board.scenario.title),
     };
     let states = [Condition::KeepingUp, Condition::Behind, Condition::Full, Condition::Away];
     let legend = stream::key(states.map(|state| (mark(state), state.label())));
@@ -26,6 +31,12 @@ pub fn draw(board: &Board, area: Rect, buffer: &mut Buffer) {
             });
         }
     }
+}
+
+/// How many clients each mark stands for in a panel of this size. A mark shows the worst of them.
+fn share(board: &Board, panel: Size) -> usize {
+    let cells = usize::from(panel.width - 4) * usize::from(panel.height.saturating_sub(2));
+    board.clients.len().div_ceil(cells.max(1))
 }
 
 fn mark(condition: Condition) -> (&'static str, Style) {

@@ -26,7 +26,7 @@ use streamfence_top::{keys, text, theme};
 use crate::audit::Verdict;
 use crate::board::Board;
 use crate::controls::KEYS;
-use crate::scenario::{OPEN_TOPICS, SCENARIOS, Scenario, Shape, Side};
+use crate::scenario::{OPEN_TOPICS, Scenario, Shape, Side};
 
 pub fn draw(board: &Board, area: Rect, buffer: &mut Buffer) {
     let hints = keys::hints(KEYS, area.width - 1);
@@ -43,7 +43,7 @@ pub fn draw(board: &Board, area: Rect, buffer: &mut Buffer) {
     let wanted = match board.scenario.shape {
         Shape::Grid => grid::height(roomy),
         Shape::Roster => roster::height(board, roomy),
-        Shape::Map => body.height.saturating_sub(if roomy { 10 } else { 6 }),
+        Shape::Map => map::height(board, body.width, body.height.saturating_sub(6)),
     };
     let [clients, lower] = body.layout(&Layout::vertical([Length(wanted), Fill(1)]));
     match board.scenario.shape {
@@ -72,7 +72,7 @@ pub fn clients_per_row(scenario: &Scenario) -> usize {
 
 fn header(board: &Board, area: Rect, buffer: &mut Buffer) {
     let mut tabs = Line::from(Span::styled("StreamFence ", theme::ACCENT.bold()));
-    for (index, scenario) in SCENARIOS.iter().enumerate() {
+    for (index, scenario) in board.scenarios.iter().enumerate() {
         let style = if scenario.name == board.scenario.name { theme::SELECTED } else { theme::MUTED };
         tabs.push_span(Span::styled(format!(" {} {} ", index + 1, scenario.name), style));
     }

@@ -35,6 +35,10 @@ pub fn draw(board: &Board, roomy: bool, area: Rect, buffer: &mut Buffer) {
         let name = Span::styled(client.part.name.as_str(), if selected { theme::SELECTED } else { theme::STRONG });
         let doing = match client.account.conduct.absence() {
             Some(absence) => Line::styled(absence, theme::WARN.bold()),
+            None if client.part.topic.durable && client.lane.now.connected => {
+                Line::styled(format!("on {}", client.account.node()), theme::ACCENT)
+            }
+            None if client.part.topic.durable && client.joined => Line::styled("its node is down", theme::WARN.bold()),
             None => Line::styled(client.part.about, theme::MUTED),
         };
         Text::from(vec![name.into(), doing]).render(who, buffer);
@@ -54,6 +58,7 @@ fn lane_text(client: &Watched, width: u16) -> Text<'static> {
     first.push_span(Span::styled(condition.label(), condition.style()));
     let mut second = format!("{} queued", text::short(lane.now.queued + lane.now.spilled));
     match lane.now.window {
+        None if client.part.topic.durable => second = "Redis has its backlog".into(),
         _ if lane.now.spilled > 0 => second += &format!(", {}", text::bytes(lane.now.spilled_bytes)),
         Some(_) if lane.reliable => second += &format!(", {} unacked", lane.now.in_flight),
         _ => {}

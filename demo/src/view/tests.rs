@@ -29,7 +29,7 @@ impl Screen for Board {
 
 fn empty(scenario: &'static Scenario) -> Board {
     let ports = [9092, 9094].map(|clients| Ports { clients, management: clients + 1 });
-    Board::new(scenario, (scenario.cast)(2000), ports)
+    Board::new(scenario, &SCENARIOS[..5 + usize::from(scenario.is_clustered())], (scenario.cast)(2000), ports)
 }
 
 /// The board after 400 messages.
@@ -37,7 +37,8 @@ fn board(scenario: &'static Scenario) -> Board {
     let mut board = empty(scenario);
     for offered in [100, 200, 300, 400] {
         let clients = board.clients.iter().map(|client| figures(&client.part, offered)).collect();
-        let mut sample = Sample { at_ms: offered * 20, clients, queued_bytes: 300_000, ..Sample::default() };
+        let mut sample =
+            Sample { at_ms: offered * 20, clients, published: offered, queued_bytes: 300_000, ..Sample::default() };
         sample.totals.delivered = offered as f64 * 6.0;
         board.take(sample);
     }
@@ -73,9 +74,20 @@ fn figures(part: &Part, offered: u64) -> (Account, Option<Lane>) {
     let (now, action) = (serde_json::from_value(now).unwrap(), topic.action.as_str().into());
     let slow = part.conduct.has(Fault::Slow);
     let fate = |index: u64| if slow && !index.is_multiple_of(5) { missed } else { Fate::Received };
-    let counts = Counts { received: delivered, told_lost: if slow { lost } else { 0 }, late_ms, ..Counts::default() };
-    let account =
-        Account { conduct: part.conduct, counts, fates: (0..delivered).map(fate).collect(), ..Account::default() };
+    let counts = Counts {
+        received: delivered,
+        told_lost: if slow { lost } else { 0 },
+        late_ms,
+        newest: delivered,
+        ..Counts::default()
+    };
+    let account = Account {
+        server: part.server,
+        conduct: part.conduct,
+        counts,
+        fates: (0..delivered).map(fate).collect(),
+        ..Account::default()
+    };
     (account, Some(Lane { now, action, limit, reliable: topic.side == Side::Control }))
 }
 

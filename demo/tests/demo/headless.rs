@@ -54,6 +54,37 @@ fn the_other_scenarios_balance() {
 }
 
 #[test]
+#[ignore = "needs redis-server, and runs under make interop"]
+#[cfg(unix)]
+fn the_cluster_loses_nothing_when_a_node_stops_and_leaves_no_keys() {
+    use redis::Commands;
+
+    let home = tempfile::tempdir().unwrap();
+    let arguments = ["--port", "0", "--unixsocket", "redis.sock", "--save", "", "--logfile", "redis.log"];
+    let mut server = Command::new("redis-server").args(arguments).current_dir(&home).spawn().unwrap();
+    let url = format!("redis+unix://{}/redis.sock", home.path().display());
+    let outcome = std::panic::catch_unwind(|| {
+        let connect = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            redis::Client::open(&*url).unwrap().get_connection().ok()
+        };
+        let mut redis = (0..3000).find_map(connect).unwrap();
+        let (report, story) =
+            run(&[&FREE_PORTS[..], &["--scenario=cluster", "--seconds=19", "--redis", &url]].concat());
+        assert!(story.contains("Node 2 stops"), "{story}");
+        for (group, moves) in report["groups"].as_array().unwrap().iter().zip([0, 2, 1]) {
+            assert_eq!(
+                (&group["client"]["received"], &group["client"]["reconnects"]),
+                (&report["published"], &moves.into())
+            );
+        }
+        assert_eq!(redis.keys::<_, Vec<String>>("*").unwrap(), [""; 0]);
+    });
+    server.kill().and_then(|()| server.wait()).unwrap();
+    outcome.unwrap();
+}
+
+#[test]
 fn a_taken_port_gives_way_to_a_free_one() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();

@@ -40,7 +40,7 @@ impl Heartbeat {
         }
     }
 
-    fn deadline(&self, spec: &Spec) -> Option<Time> {
+    pub fn deadline(&self, spec: &Spec) -> Option<Time> {
         self.owed.map(|since| since.max(self.moved).after_ms(spec.ping_timeout_ms))
     }
 }
@@ -74,7 +74,7 @@ impl Engine {
         }
         self.delivery.probe(lane, heartbeat.pings + 1);
         if self.sessions[key].framing.version == Version::V4 {
-            self.ping(key);
+            self.ping(key, self.now);
             self.arm_session(key);
         }
     }
@@ -123,8 +123,9 @@ impl Engine {
             return self.close_session(key, Closing::new(code::POLICY, text), reason);
         }
         if session.ending.is_none() && heartbeat.next_ping <= now {
-            heartbeat.next_ping = now.after_ms(self.spec.ping_interval_ms);
-            self.ping(key);
+            // An alarm rings a little late, which must not stretch the timeout. A longer delay is not the client's.
+            let due = std::mem::replace(&mut heartbeat.next_ping, now.after_ms(self.spec.ping_interval_ms));
+            self.ping(key, if now <= due.after_ms(self.spec.ping_timeout_ms / 10) { due } else { now });
         }
         self.touch_session(key);
         self.ring_backlog(key);
@@ -134,12 +135,12 @@ impl Engine {
     }
 
     /// Has a ping sent, or for a 2.x client, starts to wait for one.
-    fn ping(&mut self, key: usize) {
+    fn ping(&mut self, key: usize, since: Time) {
         let session = &mut self.sessions[key];
         let heartbeat = &mut session.heartbeat;
         heartbeat.ping_due = session.framing.version == Version::V4;
         if heartbeat.owed.is_none() {
-            heartbeat.owed = Some(self.now);
+            heartbeat.owed = Some(since);
             heartbeat.next_look = self.now.after_ms(self.spec.ping_timeout_ms / 4);
         }
         self.touch_session(key);

@@ -176,6 +176,9 @@ impl Engine {
                 Err(BAD_METHOD)
             };
         };
+        if websocket && head.method == "GET" && self.upgraded.contains(&*sid) {
+            return self.turn_away_websocket(key, head, responder);
+        }
         let session = *self.polling.get(&*sid).ok_or(UNKNOWN_SESSION)?;
         match head.method {
             "GET" if websocket => self.begin_upgrade(key, session, head, responder),
@@ -262,7 +265,8 @@ impl Engine {
         let state = &mut self.sessions[session];
         state.connection = Some(key);
         // Asking for more shows that the last answer was read. One that held only a ping proves nothing without a pong.
-        if std::mem::take(&mut state.carried_data) {
+        let in_time = state.heartbeat.deadline(&self.spec).is_none_or(|deadline| self.now < deadline);
+        if std::mem::take(&mut state.carried_data) && in_time {
             state.heartbeat.moved = self.now;
         }
         self.park_poll(key, session, responder);

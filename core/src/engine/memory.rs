@@ -1,16 +1,27 @@
-//! The two limits on the memory that all clients together may pin.
+//! The two limits on the memory that all clients together may pin, and giving memory back after a peak.
 
 use std::cmp::Reverse;
 
 use super::Engine;
 use super::connection::State;
 use super::logbook::Subject;
-use crate::model::{Charge, DisconnectReason};
+use crate::model::{Charge, DisconnectReason, Time};
 use crate::protocol::http::Refusal;
 use crate::protocol::websocket::{Closing, code};
 
 const INBOUND: &str = "this client held the most input when the server reached maxInboundBufferBytes";
 const OUTBOUND: &str = "this client held the most output when the server reached maxOutboundBufferBytes";
+
+const RELEASE_DELAY_MS: u64 = 1000;
+
+/// The most that has been held since memory was last given back.
+#[derive(Debug, Default)]
+pub(super) struct Peak {
+    entries: usize,
+    bytes: u64,
+    /// Asking the allocator for its free pages takes a while, so it waits for the fall to end.
+    pub release_at: Option<Time>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Holder {
@@ -79,16 +90,28 @@ impl Engine {
     /// Gives back the memory of tables once they have mostly emptied.
     pub(super) fn shrink_tables(&mut self) {
         let size = self.connections.len() + self.clients.len() + self.delivery.population();
-        self.peak = self.peak.max(size);
-        if self.peak > 4096 && size < self.peak / 4 || self.peak > 64 && size < 16 {
-            self.peak = size;
+        let (peak, bytes) = (&mut self.peak, self.inbound.total() + self.outbound.total());
+        (peak.entries, peak.bytes) = (peak.entries.max(size), peak.bytes.max(bytes));
+        let emptied = peak.entries > 4096 && size < peak.entries / 4 || peak.entries > 64 && size < 16;
+        if emptied && peak.entries > 256 || peak.bytes > 32 << 20 && bytes < peak.bytes / 4 {
+            peak.bytes = bytes;
+            peak.release_at.get_or_insert(self.now.after_ms(RELEASE_DELAY_MS));
+        }
+        if emptied {
+            peak.entries = size;
             self.connections.shrink_to_fit();
             self.sessions.shrink_to_fit();
             self.clients.shrink_to_fit();
             self.clients_by_id.shrink_to_fit();
             self.polling.shrink_to_fit();
+            self.upgraded.shrink_to_fit();
             self.delivery.shrink();
         }
+    }
+
+    /// Whether so much has been freed that the allocator should hand it back to the system.
+    pub fn take_release(&mut self) -> bool {
+        self.peak.release_at.take_if(|at| *at <= self.now).is_some()
     }
 
     /// Ends a session and all that it pins.

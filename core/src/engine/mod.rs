@@ -32,7 +32,7 @@ mod subscribe;
 mod websocket;
 mod writer;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use slab::Slab;
@@ -67,6 +67,8 @@ pub(crate) struct Engine {
     sessions: Slab<Session>,
     clients: Slab<Client>,
     polling: HashMap<Arc<str>, usize>,
+    /// The ids of sessions that have moved from polling to a WebSocket.
+    upgraded: HashSet<Arc<str>>,
     clients_by_id: HashMap<Arc<str>, usize>,
     /// Clients without a session, longest away first.
     away: BTreeSet<(Time, usize)>,
@@ -94,8 +96,7 @@ pub(crate) struct Engine {
     /// The same meter as delivery's.
     outbound: Meter,
     logbook: Logbook,
-    /// The largest that the tables have been since they were last shrunk.
-    peak: usize,
+    peak: memory::Peak,
     drain: Option<shutdown::Drain>,
 }
 
@@ -145,6 +146,7 @@ impl Engine {
             sessions: Slab::new(),
             clients: Slab::new(),
             polling: HashMap::new(),
+            upgraded: HashSet::new(),
             clients_by_id: HashMap::new(),
             away: BTreeSet::new(),
             dirty: VecDeque::new(),
@@ -163,7 +165,7 @@ impl Engine {
             proxies: Proxies::new(&spec),
             inbound: Meter::default(),
             logbook: Logbook::default(),
-            peak: 0,
+            peak: memory::Peak::default(),
             drain: None,
             spec,
             routes,
@@ -217,7 +219,7 @@ impl Engine {
             return Some(self.now);
         }
         let drain = self.drain.as_ref().map(|drain| drain.next_check);
-        [self.timers.next(), self.delivery.deadline(), self.publishes.deadline(self.now), drain]
+        [self.timers.next(), self.delivery.deadline(), self.publishes.deadline(self.now), drain, self.peak.release_at]
             .into_iter()
             .flatten()
             .min()

@@ -259,6 +259,7 @@ impl Engine {
         let mut session = self.sessions.remove(key);
         self.timers.cancel(&mut session.alarm, Owner::Session(key));
         self.polling.remove(&session.id);
+        self.upgraded.remove(&session.id);
         for connection in session.connection.into_iter().chain(session.post) {
             self.close_websocket(connection, closing);
             self.dismiss_poll(connection, None);

@@ -65,11 +65,24 @@ impl Engine {
         responder: &mut Responder,
     ) -> Result<(), Refusal> {
         if self.sessions[session].upgrade.is_some() || self.sessions[session].ending.is_some() {
-            return Err(Refusal::new(400, "the session is already upgrading or closing"));
+            return self.turn_away_websocket(key, head, responder);
         }
         let carrier = self.accept_websocket(key, session, head, responder)?;
         self.sessions[session].upgrade = Some(Box::new(Upgrade { connection: key, carrier, nudge_at: None }));
         self.set_deadline(key, Some(self.now.after_ms(UPGRADE_TIMEOUT_MS)));
+        Ok(())
+    }
+
+    /// The protocol has a session's second WebSocket opened and then closed, rather than refused.
+    pub(super) fn turn_away_websocket(
+        &mut self,
+        key: usize,
+        head: &Head,
+        responder: &mut Responder,
+    ) -> Result<(), Refusal> {
+        // It is closed before anything looks for its session.
+        self.accept_websocket(key, usize::MAX, head, responder)?;
+        self.close_websocket(key, Closing::protocol("the session has a WebSocket already, or is closing"));
         Ok(())
     }
 
@@ -124,6 +137,7 @@ impl Engine {
             engineio::UPGRADE => {
                 (state.upgrade, state.framing) = (None, framing);
                 self.polling.remove(&state.id);
+                self.upgraded.insert(state.id.clone());
                 if let Some(poll) = state.connection.replace(key) {
                     self.dismiss_poll(poll, Some(Framing { carrier: Carrier::Polling, ..framing }));
                 }

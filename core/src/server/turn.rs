@@ -46,12 +46,25 @@ impl Loop {
             store.send(engine.take_store_requests());
             notifier.iter().for_each(|notifier| notifier.send(engine.take_notices()));
             engine.take_congestion().inspect(|families| server.inbox.set_congested(families));
+            if engine.take_release() {
+                release_free_pages();
+            }
         }
         drop(closer);
         let report = engine.stop(&mut net);
         store.send(engine.take_store_requests());
         notifier.iter().for_each(|notifier| notifier.send(engine.take_notices()));
         report
+    }
+}
+
+/// glibc keeps the free pages in the middle of its heap unless it is asked for them.
+fn release_free_pages() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "no dependency wraps malloc_trim, which is how glibc calls madvise on its heap")]
+    // SAFETY: it takes no pointer, locks the heap, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

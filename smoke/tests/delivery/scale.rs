@@ -1,14 +1,14 @@
-//! Memory and disk at full size. Each test measures its whole process, so run them one at a time:
+//! Memory and disk at full size. The ignored test measures its own process, so it runs alone:
 //!
 //! ```text
-//! cargo test --release -p streamfence-smoke --test delivery -- --ignored --nocapture --exact scale::NAME
+//! cargo test --release -p streamfence-smoke --test delivery -- --ignored --nocapture
 //! ```
 
 use std::thread;
 use std::time::Duration;
 
 use streamfence::OverflowAction::SpillToDisk;
-use streamfence::{Message, Namespace, Server};
+use streamfence::{Message, Server};
 use streamfence_smoke::{usage, wait_until};
 
 use crate::support::*;
@@ -60,27 +60,28 @@ fn a_hundred_stalled_clients_share_500_mb_of_disk() {
 }
 
 #[test]
-#[ignore = "needs a process of its own"]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn a_hundred_thousand_topics_give_their_memory_back() {
-    const TOPICS: usize = 100_000;
-    let rig = Rig::unheard(Server::builder().namespace(Namespace::new(NS).topic("t.*")));
-    let mut after_each = Vec::new();
-    println!("{} MiB at the start", resident() / MIB);
-    // An allocator may keep freed pages, so the proof is that new topics fit in the memory of the old ones.
-    for round in 0..5 {
-        let mut clients: Vec<_> = (0..TOPICS / 1000).map(|_| rig.client()).collect();
-        for number in 0..TOPICS {
-            let (topic, client) = (format!("t.{round}.{number}"), &mut clients[number / 1000]);
-            client.subscribe(&topic).unwrap();
-            rig.publish_message(&numbered(&topic, 0, 100)).unwrap();
-            client.expect(&[Got(0)]);
+    use serde_json::json;
+    use streamfence_smoke::{Peer, Serve, WsPeer};
+
+    let serve = Serve::start(Some("topicPolicies: [{namespace: /feed, topic: t.*, allowClientPublish: true}]"));
+    let resident = || usage::resident_bytes_of(serve.process.id()).unwrap();
+    let before = resident();
+    let use_topics = |client| {
+        let mut peer = WsPeer::connect(serve.address);
+        peer.join(NS);
+        for hundred in 0..10 {
+            for topic in (0..100).map(|number| format!("t.{client}.{hundred}.{number}")) {
+                peer.emit(NS, "subscribe", json!({ "topic": topic }));
+                peer.emit(NS, "publish", json!({ "topic": topic, "payload": 1 }));
+            }
+            assert_eq!((0..200).filter(|_| peer.recv().contains("topic-message")).count(), 100);
         }
-        assert_eq!(rig.snapshot(0).unwrap().topics[0].concrete_topics, TOPICS as u64);
-        let in_use = resident();
-        drop(clients);
-        wait_until("the topics to go", || rig.snapshot(0).unwrap().topics[0].concrete_topics == 0);
-        after_each.push(resident());
-        println!("{} MiB in use, {} MiB after", in_use / MIB, resident() / MIB);
-    }
-    assert!(after_each[4] < after_each[1] + 8 * MIB, "{after_each:?}");
+        peer
+    };
+    let mut peers: Vec<_> = (0..100).map(use_topics).collect();
+    let growth = resident() - before;
+    peers.iter_mut().for_each(|peer| peer.send("41/feed,"));
+    wait_until("four fifths of the growth to go", || resident() < before + growth / 5);
 }

@@ -83,7 +83,7 @@ pub fn queue_rate(Shape(subscribers, size, burst): Shape) -> f64 {
 }
 
 /// A server in this process, with its threads on the server's core.
-fn embed(settings: &Value) -> streamfence::Server {
+pub fn embed(settings: &Value) -> streamfence::Server {
     servers::pin(servers::SERVER_CORE);
     let server = ServerBuilder::from_json(&settings.to_string()).unwrap().port(0).shutdown_drain_ms(0).start().unwrap();
     servers::pin(servers::LOAD_CORE);

@@ -8,6 +8,7 @@ mod embedded;
 mod fanout;
 mod floor;
 mod frames;
+mod journal;
 mod lanes;
 mod link;
 mod report;
@@ -32,7 +33,7 @@ fn main() -> ExitCode {
     });
     let mut report = Report::new(args, runs);
     servers::prepare();
-    for scenarios in [fanout::run, delay::run, embedded::run, lanes::run, scale::run] {
+    for scenarios in [fanout::run, delay::run, embedded::run, lanes::run, scale::run, journal::run] {
         scenarios(&mut report);
     }
     report.finish()

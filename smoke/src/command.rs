@@ -183,7 +183,7 @@ impl Serve {
             command.args(["--config", "config.yaml"]);
         }
         let process = Process::spawn(&mut command);
-        let (address, management) = (process.wait_for_address("listening"), process.wait_for_address("management"));
+        let [address, management] = ["listening on", "management on"].map(|line| process.wait_for_address(line));
         Serve { process, address, management, directory }
     }
 }

@@ -205,7 +205,8 @@ fn thousands_of_topics_spill_without_thousands_of_open_files() {
     let mut client = rig.client();
     let topics: Vec<_> = (0..TOPICS).map(|number| format!("t.{number}")).collect();
     for topic in &topics {
-        client.subscribe(streamfence::client::Subscription::new(topic).window(1)).unwrap();
+        client.subscribe(topic).unwrap();
+        client.pause(topic).unwrap();
     }
     let batch: Vec<_> = topics.iter().flat_map(|topic| (0..3).map(|number| numbered(topic, number, 0))).collect();
     rig.publish_batch(&batch, Duration::ZERO).unwrap();
@@ -213,6 +214,7 @@ fn thousands_of_topics_spill_without_thousands_of_open_files() {
     // Other tests share this process, and hold some hundreds.
     assert!(usage::descriptors() < Some(TOPICS as usize / 2), "{:?} descriptors", usage::descriptors());
 
+    topics.iter().for_each(|topic| client.resume(topic).unwrap());
     let mut next = std::collections::HashMap::<String, u64>::new();
     for message in (0..3 * TOPICS).map(|_| client.message()) {
         let expected = next.entry(message.topic.clone()).or_default();

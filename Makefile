@@ -20,6 +20,11 @@ lint:
 interop:
 	$(CARGO) build --locked --workspace --all-features --bins --examples
 	smoke/interop/run
+	@# The fuzz targets and the benchmark's peer are workspaces of their own, and the first needs a C++ compiler.
+	for crate in smoke/fuzz smoke/peers/socketioxide; do \
+		$(CARGO) fmt --check --manifest-path $$crate/Cargo.toml && \
+		$(CARGO) clippy --locked --manifest-path $$crate/Cargo.toml --target-dir $(TARGET)/apart -- -D warnings || exit; \
+	done
 
 build:
 	$(CARGO) build --release --locked --workspace --all-features --bin streamfence --bin streamfence-top --bin streamfence-demo
@@ -42,5 +47,5 @@ capture:
 bench:
 	$(CARGO) build --release --locked --manifest-path smoke/peers/socketioxide/Cargo.toml --target-dir $(TARGET)/peers
 	cd smoke/peers/node && npm ci --loglevel=error --no-audit --no-fund
-	$(CARGO) build --release --locked --workspace --all-features --bin bench
+	$(CARGO) build --release --locked --workspace --all-features --bin bench --bin streamfence
 	ulimit -n $$(ulimit -Hn) && $(TARGET)/release/bench $(ARGS)

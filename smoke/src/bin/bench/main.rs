@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         option.get(1).and_then(|runs| runs.parse().ok()).filter(|runs| *runs > 0).expect("--runs takes a count")
     });
     let mut report = Report::new(args, runs);
-    servers::prepare();
+    servers::pin(servers::LOAD_CORE);
     for scenarios in [fanout::run, delay::run, embedded::run, lanes::run, scale::run, journal::run] {
         scenarios(&mut report);
     }

@@ -3,18 +3,15 @@
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use streamfence_smoke::{Process, executable, free_port, usage, wait_until};
+use streamfence_smoke::{Process, free_port, usage, wait_until};
 use tempfile::TempDir;
 
 pub const SERVER_CORE: &str = "0";
 pub const LOAD_CORE: &str = "1";
 pub const BOTH_CORES: &str = "0,1";
-
-static PRODUCT: LazyLock<PathBuf> = LazyLock::new(|| executable("--bin", "streamfence"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Peer {
@@ -31,10 +28,9 @@ pub struct Server {
     _directory: TempDir,
 }
 
-/// Builds the product and moves this process to the load's core. `make bench` has built the peers.
-pub fn prepare() {
-    LazyLock::force(&PRODUCT);
-    pin(LOAD_CORE);
+/// A program that `make bench` has built, by its path from this one's directory.
+fn built(path: &str) -> PathBuf {
+    env::current_exe().unwrap().with_file_name(path)
 }
 
 /// Sets the cores of the calling thread, and so of the threads that it starts.
@@ -72,10 +68,9 @@ impl Peer {
     }
 
     pub fn start(self, options: &[&str]) -> Server {
-        let bench = env::current_exe().unwrap();
         let command = match self {
-            Peer::Floor => vec![bench, "--floor".into()],
-            Peer::Socketioxide => vec![bench.ancestors().nth(2).unwrap().join("peers/release/socketioxide-peer")],
+            Peer::Floor => vec![built("bench"), "--floor".into()],
+            Peer::Socketioxide => vec![built("../peers/release/socketioxide-peer")],
             Peer::SocketIo => vec!["node".into(), Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/node/server.js")],
         };
         Server::launch(SERVER_CORE, |taskset, port, _, _| taskset.args(command).arg(port.to_string()).args(options))
@@ -91,7 +86,7 @@ impl Server {
         Server::launch(cores, |taskset, port, management_port, directory| {
             let config = merged(config.clone(), json!({ "port": port, "managementPort": management_port }));
             fs::write(directory.join("config.json"), config.to_string()).unwrap();
-            taskset.arg(&*PRODUCT).args(["serve", "--config", "config.json"])
+            taskset.arg(built("streamfence")).args(["serve", "--config", "config.json"])
         })
     }
 

@@ -190,7 +190,8 @@ impl Engine {
                 self.arm_session(old);
             }
         }
-        let client = &mut self.clients[key];
+        // Leaving forgets a client that had nothing to resume.
+        let client = self.clients.get_mut(key)?;
         self.away.remove(&(client.away_since.take()?, key));
         self.namespaces[namespace].stats.away -= 1;
         self.timers.cancel(&mut client.alarm, Owner::Client(key));

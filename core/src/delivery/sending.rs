@@ -78,6 +78,8 @@ impl Lane {
             return false;
         }
         (window.timer, window.attempts) = (Timer::Stopped, window.attempts.saturating_add(1));
+        // Nothing may start the timer again until this copy is written.
+        window.unwritten = window.in_flight;
         self.cold.retries += 1;
         context.family.stats.retries += 1;
         let (lane, attempt): (&LaneInfo, _) = (&self.cold.info, window.attempts);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::{Gap, Run};
-use crate::model::{MessageId, Time};
+use crate::model::{GapReason, MessageId, Time};
 
 /// Past this many unconfirmed gaps, a new one is remembered as part of the last.
 const MAX_GAPS: usize = 64;
@@ -16,7 +16,7 @@ pub(super) struct Window {
     flight: VecDeque<Item>,
     /// Sent before, and to be sent again after all of `flight`.
     again: VecDeque<Item>,
-    /// How many messages are in `flight`, and how many of the newest are not yet written.
+    /// How many messages are in `flight`, and how many of the newest wait for a write to start their timer.
     pub in_flight: u32,
     pub unwritten: u32,
     /// Reliable messages in either list, and the part of them that counts toward the lane's limits.
@@ -169,10 +169,12 @@ impl Window {
         };
         let mut at = 0;
         while at < index {
-            match self.item(at).sent().map(|sent| sent.count) {
-                Some(_) if !cumulative => at += 1,
-                count => {
-                    self.cut(at, 0, count.unwrap_or(0)).inspect(&mut settled);
+            match self.item(at) {
+                Item::Sent(_) if !cumulative => at += 1,
+                // It may have been set in front of messages that the client already had, and never been sent.
+                Item::Gap(gap) if at >= self.flight.len() && gap.reason == GapReason::RetryExhausted => at += 1,
+                item => {
+                    self.cut(at, 0, item.sent().map_or(0, |sent| sent.count)).inspect(&mut settled);
                     index -= 1;
                 }
             }

@@ -44,6 +44,8 @@ mod model;
 mod net;
 mod protocol;
 mod server;
+#[cfg(test)]
+mod sim;
 mod store;
 
 pub use config::{AuthMode, ConfigError, DeliveryMode, TransportMode, WireFormat};

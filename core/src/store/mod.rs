@@ -65,11 +65,8 @@ impl Store {
 
     /// Never blocks. Delivery bounds the queue, by counting the bytes that are not yet written.
     pub fn send(&self, requests: Vec<StoreRequest>) {
-        let (journal, spill): (Vec<_>, Vec<_>) = requests.into_iter().partition(|request| match request {
-            StoreRequest::Journal(_) => true,
-            StoreRequest::Read { span, .. } => self.durable[span.segment.log.family],
-            StoreRequest::Append { .. } | StoreRequest::Remove { .. } => false,
-        });
+        let (journal, spill): (Vec<_>, Vec<_>) =
+            requests.into_iter().partition(|request| is_for_journal(request, &self.durable));
         for (worker, requests) in [(&self.journal, journal), (&self.spill, spill)] {
             if let (Some(worker), false) = (worker, requests.is_empty()) {
                 worker.submit(Job::Requests(requests));
@@ -89,6 +86,15 @@ impl Store {
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+/// `durable` tells that of each family.
+pub(crate) fn is_for_journal(request: &StoreRequest, durable: &[bool]) -> bool {
+    match request {
+        StoreRequest::Journal(_) => true,
+        StoreRequest::Read { span, .. } => durable[span.segment.log.family],
+        StoreRequest::Append { .. } | StoreRequest::Remove { .. } => false,
     }
 }
 

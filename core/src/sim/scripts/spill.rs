@@ -1,0 +1,79 @@
+//! The spill log, its quota, and a slow or failing disk.
+
+use serde_json::{Value, json};
+
+use super::{Script, reliable, span, with};
+use crate::sim::world::Crash;
+use crate::store::Faults;
+
+fn spilling(changes: Value) -> Value {
+    with(json!({ "overflowAction": "SPILL_TO_DISK", "maxQueuedMessagesPerClient": 2 }), changes)
+}
+
+fn paused(script: &mut Script) -> usize {
+    let client = script.subscriber(json!({}));
+    script.control(client, "pause");
+    client
+}
+
+#[test]
+fn a_message_is_written_once_and_its_segment_goes_with_the_last_lane() {
+    let mut script = Script::new(spilling(json!({})));
+    let clients = [paused(&mut script), paused(&mut script)];
+    script.send(&script.bulk(10, 1000));
+    for client in clients {
+        let [(path, 8000..11_000)] = &script.world.storage.segments()[..] else { panic!("one copy is on disk") };
+        assert!(path.ends_with("t/00000001.spill"), "{path:?}");
+        script.control(client, "resume");
+        assert_eq!(script.got(client), span(1..=10));
+    }
+    assert_eq!(script.world.storage.segments(), []);
+}
+
+#[test]
+fn the_leftovers_of_a_crash_go_at_the_next_start() {
+    let mut script = Script::new(spilling(json!({})));
+    paused(&mut script);
+    script.publish("...");
+    let before = script.world.storage.segments().len();
+    script.world.crash(Crash::Kill);
+    assert_eq!((before, script.world.storage.segments().len()), (1, 0));
+}
+
+#[test]
+fn at_the_quota_a_best_effort_lane_loses_its_oldest_and_a_reliable_one_refuses() {
+    let policy = spilling(json!({ "maxSpillBytes": 3500 }));
+    for (policy, expected) in
+        [(policy.clone(), "1 2 SPILL_LIMIT(3,3) 6 7 8"), (reliable(policy), "1 2 3 4 5 SPILL_LIMIT(6,3)")]
+    {
+        let mut script = Script::new(policy);
+        let client = paused(&mut script);
+        script.send(&script.bulk(8, 1000));
+        script.control(client, "resume");
+        assert_eq!(script.drain(client), expected);
+    }
+}
+
+#[test]
+fn a_failing_disk_loses_nothing_that_a_reliable_lane_took() {
+    let mut script = Script::new(reliable(spilling(json!({}))));
+    let client = paused(&mut script);
+    script.world.storage.disk.set_faults(Faults { writes: true, ..Faults::default() });
+    assert!(script.publish("...").iter().all(Result::is_ok) && script.publish(".")[0].is_err());
+    script.world.storage.disk.set_faults(Faults::default());
+    script.world.run(100);
+    script.publish(".");
+    script.control(client, "resume");
+    assert_eq!(script.drain(client), "1 2 3 SPILL_LIMIT(4,1) 5");
+}
+
+#[test]
+fn a_slow_disk_holds_up_the_publishers_of_that_topic_alone() {
+    let mut script = Script::on(json!({}), &[json!({ "topic": "other" }), spilling(json!({}))]);
+    paused(&mut script);
+    script.world.storage.delay_ms = 100;
+    script.send(&script.bulk(12, 500_000));
+    assert_eq!(script.world.engine.take_congestion(), Some(vec![1]));
+    script.world.run(100);
+    assert_eq!(script.world.engine.take_congestion(), Some(vec![]));
+}

@@ -198,12 +198,14 @@ impl<'a> Judge<'a> {
         let (count, undelivered) = &self.lane.undelivered;
         assert!(*count == undelivered.len() as u64 || run.damaged, "{count} were undelivered: {undelivered:?}");
         let mut fates = BTreeMap::new();
+        // The ping of a 2.x client, whose id has a `#`, shows that it is alive but not what it has read.
+        let unproven = self.lane.clients.iter().any(|id| id.contains('#'));
         for (messages, fate) in [(&self.lane.exhausted, "RETRY_EXHAUSTED"), (undelivered, "CLOSED")] {
             for QueuedMessage { message_id, key, payload } in messages {
                 let (seq, post) = (seq_of(message_id), &self.published[&seq_of(message_id)].post);
                 assert!((key, payload) == (&post.key, &post.payload), "the listener got another payload for {seq}");
                 assert!(fates.insert(seq, fate).is_none() && !self.refused(seq), "{seq} has two fates");
-                assert!(fate == "CLOSED" || self.received.contains(&seq), "{seq} was given up on a dead link");
+                assert!(fate == "CLOSED" || unproven || self.received.contains(&seq), "{seq} was given up on a dead link");
             }
         }
         for &seq in self.lane.offered.iter().filter(|seq| !self.refused(**seq)) {

@@ -115,12 +115,9 @@ impl Peer {
         let (port, before) = (link.port, link.outbox.len());
         for ((_, namespace, topic), reception) in self.receptions.range_mut((port, String::new(), String::new())..) {
             let (unacked, cumulative) = (&mut reception.unacked, self.acks == Acks::Cumulative);
-            match self.acks {
-                Acks::Withheld => continue,
-                Acks::Shuffled => world.rng.shuffle(unacked),
-                _ => {}
-            }
-            let due: Vec<_> = unacked.drain(..most.min(unacked.len())).collect();
+            let count = if self.acks == Acks::Withheld { 0 } else { most.min(unacked.len()) };
+            let mut next = |left: usize| if self.acks == Acks::Shuffled { world.rng.usize(..left) } else { 0 };
+            let due: Vec<_> = (0..count).map(|_| unacked.remove(next(unacked.len()))).collect();
             unacked.iter_mut().for_each(|(seq, _, first)| *first &= due.iter().all(|it| it.0 != *seq));
             reception.acked.extend(due.iter().map(|(_, id, _)| id.as_str().unwrap().to_owned()));
             // An ack covers what was sent before its message, which is not so of a copy.
@@ -130,15 +127,6 @@ impl Peer {
             }
         }
         link.outbox.len() > before
-    }
-
-    /// Changes its way of acknowledging. Acks stay cumulative or not, since a shuffle has lost the order of arrival.
-    pub fn change_acks(&mut self, acks: Acks) {
-        let shuffled = self.acks == Acks::Shuffled;
-        if shuffled {
-            self.receptions.values_mut().flat_map(|it| &mut it.unacked).for_each(|(_, _, first)| *first = false);
-        }
-        self.acks = acks;
     }
 
     fn greet(&mut self, world: &mut World, packet: Packet) {

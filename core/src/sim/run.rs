@@ -183,7 +183,7 @@ impl Run {
                     |id: &String| Command::Disconnect { client: id.as_str().into(), reply: sync_channel(1).0 };
                 world.commands.extend(peer.ids.get(namespace).map(dismiss));
             }
-            33..38 => peer.change_acks(pick(rng, &[Acks::InOrder, Acks::Shuffled, Acks::Cumulative, Acks::Withheld])),
+            33..38 => peer.acks = pick(rng, &[Acks::InOrder, Acks::Shuffled, Acks::Cumulative, Acks::Withheld]),
             _ => {}
         }
         // A connection that ends here must not take with it what the client has read from it.
@@ -240,7 +240,7 @@ impl Run {
                 link.begin_upgrade(&mut world.network);
                 let wants = peer.wants.iter().filter(|_| round >= 3);
                 wants.for_each(|want| link.emit(want.namespace, "control", json!({ "action": "resume" })));
-                peer.change_acks(Acks::InOrder);
+                peer.acks = Acks::InOrder;
             }
             world.run(if round < 8 { 100 } else { 0 });
             let mut busy = true;

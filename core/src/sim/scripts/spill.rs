@@ -31,6 +31,19 @@ fn a_message_is_written_once_and_its_segment_goes_with_the_last_lane() {
 }
 
 #[test]
+fn a_new_value_never_overtakes_an_older_one_that_has_been_on_disk() {
+    let mut script = Script::new(spilling(json!({ "coalesce": true, "maxQueuedMessagesPerClient": 4 })));
+    let client = script.subscriber(json!({ "window": 1 }));
+    script.publish("zbcdaea");
+    for seq in 1..=3 {
+        script.packets(client);
+        script.ack(client, seq);
+    }
+    script.publish("a");
+    assert_eq!(script.drain(client), "4d 5a 6e 7a 8a");
+}
+
+#[test]
 fn the_leftovers_of_a_crash_go_at_the_next_start() {
     let mut script = Script::new(spilling(json!({})));
     paused(&mut script);

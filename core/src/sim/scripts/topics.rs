@@ -31,6 +31,18 @@ fn retained_values_follow_a_reconnect_gap() {
 }
 
 #[test]
+fn a_value_that_overtook_others_and_was_lost_in_transit_is_replayed() {
+    let mut script = Script::new(json!({ "retain": true, "overflowAction": "COALESCE" }));
+    let client = script.subscriber(json!({ "window": 1 }));
+    script.control(client, "pause");
+    script.publish("abca");
+    script.control(client, "resume");
+    assert_eq!(script.got(client), "4a");
+    let again = script.recover(client);
+    assert_eq!(script.drain(again), "RECONNECT(4,null) 4a 2b 3c");
+}
+
+#[test]
 fn at_the_quota_only_a_new_key_fails() {
     let mut script = Script::new(json!({ "retain": true, "maxRetainedBytes": 150 }));
     assert!(matches!(&script.publish("abca")[..], [Ok(_), Ok(_), Err(PublishError::Limit(_)), Ok(_)]));

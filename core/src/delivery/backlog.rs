@@ -89,13 +89,14 @@ impl Backlog {
         }
     }
 
-    /// Moves what has been read into the lane's memory, as far as there is room.
-    pub fn promote(&mut self, queue: &mut Queue, mut room: Room) {
+    /// Moves what has been read into the lane's memory, as far as there is room. An `empty` lane takes one message of
+    /// any size, since the journal may have it from a server with a higher limit.
+    pub fn promote(&mut self, queue: &mut Queue, mut room: Room, mut empty: bool) {
         loop {
             match self.parts.front_mut() {
                 Some(Part::Gap(gap)) => queue.push_gap(*gap),
                 Some(Part::Loaded(run)) => {
-                    let part = run.split_front(run.fitting(room));
+                    let part = run.split_front(run.fitting(room).max(std::mem::take(&mut empty).into()));
                     if part.len() == 0 {
                         return;
                     }

@@ -115,8 +115,8 @@ impl Delivery {
 impl Lane {
     pub fn promote(&mut self, context: &Context) {
         if self.backlog.is_some() {
-            let room = self.room(context.policy);
-            self.backlog.iter_mut().for_each(|backlog| backlog.promote(&mut self.queue, room));
+            let (room, empty) = (self.room(context.policy), self.load().0 == 0);
+            self.backlog.iter_mut().for_each(|backlog| backlog.promote(&mut self.queue, room, empty));
             // A read that is under way must find the backlog that asked for it.
             self.backlog.take_if(|backlog| backlog.parts.is_empty() && backlog.reading.is_none());
         }

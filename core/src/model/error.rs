@@ -36,6 +36,9 @@ pub enum ErrorCode {
 }
 
 /// Why a message was not published. No lane took it, so it is safe to try again.
+///
+/// A durable or clustered message may be stored all the same in two cases, and then a second try repeats it: the
+/// connection to Redis broke under it, as the text of `Unavailable` says, or a shutdown gave up waiting for its sync.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum PublishError {
@@ -118,6 +121,27 @@ impl fmt::Display for EmitError {
 }
 
 impl std::error::Error for EmitError {}
+
+/// Why the consumers could not be listed, or one may not have been removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConsumerError {
+    /// The disk or Redis, where durable consumers are kept, has failed. The log says how.
+    Unavailable,
+    /// The server has stopped.
+    Stopped,
+}
+
+impl fmt::Display for ConsumerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unavailable => f.write_str("the disk or Redis that keeps the consumers has failed; the log says how"),
+            Self::Stopped => Stopped.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for ConsumerError {}
 
 /// The server has stopped, so it cannot answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

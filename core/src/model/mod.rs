@@ -12,7 +12,7 @@ mod snapshot;
 mod time;
 
 pub use self::args::Args;
-pub use self::error::{EmitError, ErrorCode, PublishError, Stopped};
+pub use self::error::{ConsumerError, EmitError, ErrorCode, PublishError, Stopped};
 pub use self::event::{
     AckEvent, AuthFailure, ClientInfo, ControlAction, ControlEvent, DisconnectReason, GapReason, LaneInfo,
     OverflowAction, OverflowEvent, Payload, PublishEvent, PublishRejection, QueuedMessage, Receipt, RetryEvent,

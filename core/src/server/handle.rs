@@ -9,7 +9,7 @@ use super::inbox::Inbox;
 use super::metrics;
 use crate::config::{Routes, Spec};
 use crate::engine::{Command, EmitKind};
-use crate::model::{Args, ConsumerSnapshot, EmitError, Reply, Snapshot, Stopped};
+use crate::model::{Args, ConsumerError, ConsumerSnapshot, EmitError, Reply, Snapshot, Stopped};
 
 /// A cheap, clonable way to publish to a server and to inspect it, from any thread.
 ///
@@ -62,8 +62,8 @@ impl Handle {
     }
 
     /// The named consumers, with the largest backlog first.
-    pub fn consumers(&self) -> Result<Vec<ConsumerSnapshot>, Stopped> {
-        self.ask(Command::Consumers)
+    pub fn consumers(&self) -> Result<Vec<ConsumerSnapshot>, ConsumerError> {
+        self.ask_about_consumers(Command::Consumers)
     }
 
     /// Ends a named consumer and drops its backlog, and tells whether there was one.
@@ -73,7 +73,7 @@ impl Handle {
         topic: &str,
         principal: Option<&str>,
         name: &str,
-    ) -> Result<bool, Stopped> {
+    ) -> Result<bool, ConsumerError> {
         let consumer = ConsumerSnapshot {
             namespace: namespace.into(),
             topic: topic.into(),
@@ -81,7 +81,7 @@ impl Handle {
             consumer: name.into(),
             ..ConsumerSnapshot::default()
         };
-        self.ask(|reply| Command::RemoveConsumer { consumer, reply })
+        self.ask_about_consumers(|reply| Command::RemoveConsumer { consumer, reply })
     }
 
     /// The validated settings.
@@ -100,6 +100,12 @@ impl Handle {
 
     fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Stopped> {
         self.request(command)?.recv().map_err(|_| Stopped)
+    }
+
+    /// A journal that has failed leaves these unanswered.
+    fn ask_about_consumers<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, ConsumerError> {
+        self.ask(command)
+            .map_err(|_| if self.inbox.is_closed() { ConsumerError::Stopped } else { ConsumerError::Unavailable })
     }
 
     fn request<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<Receiver<T>, Stopped> {

@@ -122,6 +122,10 @@ impl Inbox {
         self.release(state);
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.lock().phase == Phase::Closed
+    }
+
     fn admit(&self, uses: impl Fn(usize) -> bool, patience: Patience) -> Result<MutexGuard<'_, State>, PublishError> {
         let mut state = self.lock();
         while state.phase == Phase::Open {

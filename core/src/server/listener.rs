@@ -24,7 +24,11 @@ pub trait Listener: Send + 'static {
     /// The server listens on `address`.
     fn on_started(&mut self, address: SocketAddr) {}
 
-    /// The server has stopped. This is the last call.
+    /// The server has drained and its loop has ended. This is the last call.
+    ///
+    /// It comes during [`Server::shutdown`](crate::Server::shutdown), [`Server::wait`](crate::Server::wait) or the
+    /// server's drop, so [`Handle::stop`] alone does not bring it. Those wait for handlers and the listener for up to
+    /// `shutdownDrainMs`, and at least a second; a listener that is further behind hears it after they have returned.
     fn on_stopped(&mut self, report: ShutdownReport) {}
 
     /// A client has connected to a namespace.

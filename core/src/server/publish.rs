@@ -65,7 +65,8 @@ impl Handle {
     }
 
     /// Makes the checks that come before a publish, and publishes nothing.
-    pub fn check(&self, message: &Message) -> Result<(), PublishError> {
+    #[cfg(feature = "management")]
+    pub(super) fn check(&self, message: &Message) -> Result<(), PublishError> {
         self.route(message).map(drop)
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use serde_json::json;
 use streamfence::client::{Client, Event};
-use streamfence::{GapReason, Handle, Message, PublishError};
-use streamfence_smoke::{PATIENCE, Proxy, Serve, wait_for, wait_until};
+use streamfence::{ConsumerError, GapReason, Handle, Message, PublishError};
+use streamfence_smoke::{PATIENCE, Peer, Proxy, Serve, WsPeer, wait_for, wait_until};
 
 use crate::load::{Reader, try_send};
 use crate::redis::{ALWAYS_SYNC, Redis, home_at};
@@ -87,9 +88,11 @@ fn restarting_a_redis_that_syncs_loses_nothing() {
 fn while_redis_is_away_publishes_fail_and_clients_stay() {
     let mut redis = Redis::start(ALWAYS_SYNC);
     redis.process.kill();
-    let node = redis.home().start(&["topic: news"]);
+    let node = redis.home().start(&["topic: news", &format!("topic: jobs, {DURABLE}")]);
     for number in 0..2 {
         wait_for_readiness(&node, false);
+        assert_eq!(node.consumers(), Err(ConsumerError::Unavailable));
+        assert_eq!(node.remove_consumer(NS, "jobs", None, "a"), Err(ConsumerError::Unavailable));
         let error = node.publish(NS, "news", &9).unwrap_err();
         assert!(matches!(&error, PublishError::Unavailable(why) if why.contains("Redis")), "{error}");
         let mut client = subscribe(&node, "news");
@@ -194,10 +197,69 @@ fn a_redis_that_forgets_everything_causes_a_gap_and_no_repeated_id() {
 fn consumers_make_room_in_a_full_redis() {
     let redis = Redis::start(&[]);
     let node = redis.home().start(&[&format!("topic: jobs, {DURABLE}")]);
-    send(&node, "jobs", 0..100);
+    send(&node, "jobs", 0..2000);
     redis.ask(&["CONFIG", "SET", "maxmemory", "1"]);
-    let error = node.publish(NS, "jobs", &0).unwrap_err();
-    assert!(matches!(&error, PublishError::Unavailable(why) if why.contains("maxmemory")), "{error}");
-    expect(&mut consume(node.local_addr(), "jobs", "a"), 0..100);
-    wait_for_backlogs(&node, &[("a", 0)]);
+    let address = node.local_addr();
+    thread::scope(|scope| {
+        // The acks share their calls of the script with the publishes, and must not let those in.
+        let consumer = scope.spawn(|| expect(&mut consume(address, "jobs", "a"), 0..2000));
+        loop {
+            let error = node.publish(NS, "jobs", &0).unwrap_err();
+            assert!(matches!(&error, PublishError::Unavailable(why) if why.contains("maxmemory")), "{error}");
+            if consumer.is_finished() {
+                break;
+            }
+        }
+    });
+    wait_until("the log to empty", || node.snapshot(0).unwrap().topics[0].spill_bytes == 0);
+}
+
+#[test]
+#[ignore = "needs redis-server: run by make interop"]
+fn the_consumers_of_a_dead_node_expire() {
+    let redis = Redis::start(&[]);
+    let policy = format!("topic: jobs, {DURABLE}, consumerTtlMs: 200");
+    let (mut doomed, node) = (Serve::start(Some(&redis.home().yaml(&[&policy]))), redis.home().start(&[&policy]));
+    let _client = consume(doomed.address, "jobs", "a");
+    send(&node, "jobs", 0..3);
+    wait_for_backlogs(&node, &[("a", 3)]);
+    doomed.process.kill();
+    wait_until("the backlog to be reported", || node.snapshot(0).unwrap().topics[0].losses.closed == 3);
+    wait_for_backlogs(&node, &[]);
+}
+
+#[test]
+#[ignore = "needs redis-server: run by make interop"]
+fn a_node_with_many_consumers_catches_up_and_lists_them_in_short_calls() {
+    const CLIENTS: usize = 120;
+    const TOPICS: usize = 1000;
+    let redis = Redis::start(&["--slowlog-log-slower-than", "1000", "--slowlog-max-len", "10000"]);
+    let policy = format!("topic: \"*\", {DURABLE}, maxConsumers: 1000000");
+    let [node, other] = [(); 2].map(|()| redis.home().start(&[&policy]));
+    let subscribe_to_all = |client| {
+        let mut peer = WsPeer::connect(node.local_addr());
+        peer.join(NS);
+        for topic in 0..TOPICS {
+            peer.emit(NS, "subscribe", json!({"topic": format!("{client}.{topic}"), "consumer": "a"}));
+        }
+        (0..TOPICS).for_each(|_| assert_eq!(peer.recv_json()[0], "subscribed"));
+        peer
+    };
+    let _peers: Vec<_> = (0..CLIENTS).map(subscribe_to_all).collect();
+    let mut last = consume(node.local_addr(), "jobs", "a");
+    redis.ask(&["FLUSHALL"]);
+
+    // What is published between two of those calls comes once, and in order.
+    let (mut published, start) = (0, Instant::now());
+    while last.recv_timeout(Duration::ZERO).unwrap().inspect(|gap| assert!(matches!(gap, Event::Gap(_)))).is_none() {
+        assert!(start.elapsed() < PATIENCE, "the node does not catch up");
+        published += u64::from(other.publish(NS, "jobs", &published).is_ok());
+    }
+    wait_until("a publish to work", || other.publish(NS, "jobs", &published).is_ok());
+    expect(&mut last, 0..=published);
+    assert_eq!(node.consumers().unwrap().len(), CLIENTS * TOPICS + 1);
+
+    let slow = redis.ask(&["SLOWLOG", "GET", "10000"]);
+    let arguments = slow.lines().filter_map(|line| line.strip_prefix("... (")?.split(' ').next()?.parse().ok());
+    assert!(arguments.max().is_some_and(|most: usize| most < 4 * CLIENTS * TOPICS));
 }

@@ -22,6 +22,7 @@ crate::cases!(
     consumers_and_unclaimed_messages_expire,
     a_message_that_is_given_up_is_settled,
     keys_and_bytes_survive,
+    a_lower_limit_does_not_strand_what_is_stored,
 );
 
 fn jobs(more: &str) -> String {
@@ -223,4 +224,12 @@ fn keys_and_bytes_survive(home: &Home) {
     let server = home.start(&[&jobs("")]);
     let got = message(&mut consume(server.local_addr(), "jobs", "a"));
     assert_eq!((got.key.as_deref(), got.payload.as_bytes()), (Some("ключ\n"), Some(&*bytes)));
+}
+
+fn a_lower_limit_does_not_strand_what_is_stored(home: &Home) {
+    let numbers = 10_000_000..10_000_003;
+    send(&home.start(&[&jobs("")]), "jobs", numbers.clone());
+    let server = home.start(&[&jobs("maxQueuedBytesPerClient: 4")]);
+    send(&server, "jobs", 0..1);
+    expect(&mut consume(server.local_addr(), "jobs", "a"), numbers.chain(0..1));
 }

@@ -10,7 +10,7 @@ use tiny_http::{Method, Request};
 use super::guard::Guard;
 use super::publish::publish;
 use super::reply::Reply;
-use crate::model::Stopped;
+use crate::model::{ConsumerError, Stopped};
 use crate::protocol::http::parameter;
 use crate::server::Handle;
 
@@ -127,5 +127,11 @@ impl Query<'_> {
 impl From<Stopped> for Reply {
     fn from(stopped: Stopped) -> Reply {
         Reply::error(503, "UNAVAILABLE", stopped)
+    }
+}
+
+impl From<ConsumerError> for Reply {
+    fn from(error: ConsumerError) -> Reply {
+        Reply::error(503, "UNAVAILABLE", error)
     }
 }

@@ -1,13 +1,12 @@
-//! Passing the feed on to delivery, and catching up after missing some of it.
+//! Passing the feed on to delivery.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Cluster;
-use super::codec::{View, family_name, log_name, retained_value, stored};
+use super::codec::{log_name, stored};
 use super::follower::{Entry, Follower, Place};
-use super::link::{Answer, Fault, Op};
-use crate::model::{Claim, JournalReply, LogName, MessageId, Position};
+use super::link::Fault;
+use crate::model::{Claim, JournalReply, LogName, MessageId};
 
 /// Delivery gets about this much for one turn of its loop.
 const TURN_BYTES: usize = 256 << 10;
@@ -53,7 +52,7 @@ impl Cluster {
         }
     }
 
-    fn release_waiting(&mut self) {
+    pub(super) fn release_waiting(&mut self) {
         while let Some((_, waiting)) = self.waiting.pop_front_if(|(place, _)| *place <= self.cursor) {
             match waiting {
                 Waiting::Commit { ticket, first } => self.tell(JournalReply::Stored { ticket, first }),
@@ -106,81 +105,5 @@ impl Cluster {
                 self.tell(JournalReply::Turn);
             }
         }
-    }
-
-    /// Skips to the end of the feed, and learns in the same instant what each lane and retained value has missed.
-    fn catch_up(&mut self, lost: bool) -> Result<(), Fault> {
-        // A lane that began while Redis was away has been told that it is subscribed, though Redis has not.
-        let claimed = self.holds.all.iter().filter(|(_, held)| {
-            held.since.is_some() || (held.answered && !self.routes.families[held.log.family].policy.durable)
-        });
-        let (holds, mut ops): (Vec<u64>, Vec<Op>) =
-            claimed.map(|(hold, held)| (*hold, self.claim_op(held, Some(lost)))).unzip();
-        let retaining: Vec<usize> =
-            (0..self.routes.families.len()).filter(|at| self.routes.families[*at].policy.retain).collect();
-        ops.extend(retaining.iter().map(|family| Op::new("retained").arg(family_name(&self.routes, *family))));
-        ops.push(Op::new("locate"));
-        let mut answers = self.run(&ops)?;
-        answers.pop().ok_or_else(Fault::unreadable)?.value::<()>()?;
-        if self.cursor != Place::default() {
-            let cause = if lost { "Redis has lost writes" } else { "this node fell behind the feed in Redis" };
-            log::warn!("{cause}; clients are told of what they missed by a gap");
-        }
-        (self.cursor, self.missed) = (self.known, None);
-        self.release_waiting();
-
-        let mut values = Vec::new();
-        for mut answer in answers.split_off(holds.len()) {
-            let fields: Vec<(String, Vec<u8>)> = answer.value()?;
-            values.extend(fields.iter().filter_map(|(field, value)| retained_value(&self.routes, field, value)));
-        }
-        values.sort_by_key(|(_, value)| value.first_seq);
-        let mut retained: HashMap<Arc<LogName>, Vec<u64>> = HashMap::new();
-        values.iter().for_each(|(log, value)| retained.entry(log.clone()).or_default().push(value.first_seq));
-        let mut heads = Vec::new();
-        for (hold, answer) in holds.into_iter().zip(answers) {
-            let log = self.holds.all[&hold].log.clone();
-            let end_seq = self.report_missed(hold, answer, lost, retained.get(&log).map_or(&[], Vec::as_slice))?;
-            heads.push((log, end_seq));
-        }
-        for (log, end_seq) in heads {
-            self.highest_seq = self.highest_seq.max(end_seq);
-            self.holds.topic(&log).into_iter().for_each(|topic| topic.next_seq = topic.next_seq.max(end_seq));
-        }
-        if !retaining.is_empty() {
-            self.tell(JournalReply::Retained(values));
-        }
-        match &self.follower {
-            Some(follower) => follower.skip_to(self.cursor),
-            None => self.follower = Some(Follower::start(self.endpoint.clone(), self.cursor, self.wake.clone())?),
-        }
-        Ok(())
-    }
-
-    /// Tells delivery what one lane has missed, and gives the end of its topic. `retained` values still come.
-    fn report_missed(&mut self, hold: u64, mut answer: Answer, lost: bool, retained: &[u64]) -> Result<u64, Fault> {
-        let held = &self.holds.all[&hold];
-        let (seq, durable) = (self.holds.next_seq(held), held.token > 0);
-        if let status @ ("replaced" | "removed") = answer.status.as_str() {
-            self.tell(JournalReply::Revoked { hold, replaced: status == "replaced" });
-            return Ok(0);
-        }
-        if durable {
-            let mut view = View::parse(answer.value::<(u64, _)>()?.1)?;
-            view.position = Position::at(seq.max(view.position.floor()));
-            if lost {
-                self.tell(JournalReply::Missed { hold, seq, count: None });
-            }
-            self.tell(JournalReply::Extended { hold, backlog: view.backlog() });
-            return Ok(view.end_seq);
-        }
-        // From `plain` on there were only broadcasts, so positions count messages.
-        let (end_seq, plain): (u64, u64) = answer.value()?;
-        let resent = (retained.len() - retained.partition_point(|value| *value < seq)) as u64;
-        let count = (!lost && plain <= seq).then(|| end_seq.saturating_sub(seq + resent));
-        if count != Some(0) && (lost || end_seq > 1) {
-            self.tell(JournalReply::Missed { hold, seq, count });
-        }
-        Ok(end_seq)
     }
 }

@@ -15,6 +15,10 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("scr
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// Redis is taken to be away after this long without a byte.
 const SILENCE: Duration = Duration::from_secs(3);
+/// Catching up starts with one call that has a small operation for each lane. If that timed out it would only be made
+/// again, so a call of more than `LONG_CALL` operations is given this much for each of them too.
+const SILENCE_PER_OP: Duration = Duration::from_micros(250);
+const LONG_CALL: u32 = 1000;
 
 /// Where the cluster's keys are.
 #[derive(Clone)]
@@ -84,13 +88,21 @@ impl Endpoint {
     ) -> Result<Vec<Answer>, Fault> {
         let mut call = redis::cmd("EVALSHA");
         call.arg(SCRIPT.get_hash()).arg(0).arg(&self.prefix).arg(format!("{node:x}")).arg(generation);
+        let mut count = 0;
         for op in ops {
             call.arg(op.name).arg(op.args.len()).arg(&op.args);
+            count += 1;
+        }
+        if count > LONG_CALL {
+            connection.set_read_timeout(Some(SILENCE + SILENCE_PER_OP * count))?;
         }
         let mut answers = call.query::<Vec<Value>>(connection);
         if answers.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
             SCRIPT.load(connection)?;
             answers = call.query(connection);
+        }
+        if count > LONG_CALL {
+            connection.set_read_timeout(Some(SILENCE))?;
         }
         let answer = |value| parse(value).map(|(posts, status, value)| Answer { posts, status, value });
         answers?.into_iter().map(answer).collect()

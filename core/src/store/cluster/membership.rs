@@ -88,6 +88,6 @@ impl Cluster {
         let lanes =
             self.holds.all.values().filter_map(|held| Some(register_op(held, held.client.as_ref()?, &held.address)));
         let ops: Vec<Op> = [Op::new("unregister")].into_iter().chain(lanes).collect();
-        self.run(&ops)?.iter_mut().try_for_each(|answer| answer.value::<()>())
+        self.run_all(&ops).map(drop)
     }
 }

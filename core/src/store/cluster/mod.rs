@@ -4,11 +4,13 @@
 //! waits for the feed, which carries every topic. The script tells where the feed stood after each operation, and an
 //! answer that must be in order with the messages waits here until the feed has come that far.
 
+mod catch_up;
 mod codec;
 mod feed;
 mod follower;
 mod holds;
 mod link;
+mod listing;
 mod membership;
 mod reads;
 mod requests;
@@ -22,6 +24,7 @@ use self::feed::Waiting;
 use self::follower::{Entry, Follower, Place};
 use self::holds::Holds;
 use self::link::{Answer, Endpoint, Fault, Op};
+use self::listing::Listing;
 use super::Backend;
 use super::page::require_messages;
 use super::worker::Job;
@@ -29,6 +32,9 @@ use crate::config::{ClusterSpec, Routes};
 use crate::model::{JournalReply, JournalRequest, Page, Span, StoreReply, StoreRequest, Time};
 
 const RECONNECT_MS: u64 = 100;
+/// Redis does nothing else during a call, so one is kept short.
+const CALL_OPS: usize = 512;
+const CALL_BYTES: usize = 1 << 20;
 
 pub(super) struct Cluster {
     endpoint: Endpoint,
@@ -61,6 +67,7 @@ pub(super) struct Cluster {
     /// Requests and reads that are not yet done. They outlast an absence of Redis, but for publishes.
     requests: VecDeque<JournalRequest>,
     reads: VecDeque<(u64, Span)>,
+    listings: VecDeque<Listing>,
     replies: Vec<StoreReply>,
     due: Time,
 }
@@ -95,6 +102,7 @@ impl Cluster {
             last_ended: 0,
             requests: VecDeque::new(),
             reads: VecDeque::new(),
+            listings: VecDeque::new(),
             replies: Vec::new(),
             due: now,
         };
@@ -114,6 +122,16 @@ impl Cluster {
         Ok(answers)
     }
 
+    /// Carries out operations that need not be one atomic step, in short calls. It fails if one of them does.
+    fn run_all(&mut self, ops: &[Op]) -> Result<Vec<Answer>, Fault> {
+        let mut answers = Vec::with_capacity(ops.len());
+        for ops in ops.chunks(CALL_OPS) {
+            answers.extend(self.run(ops)?);
+            answers.pop_if(|last| last.status == "failed").map_or(Ok(()), |mut failed| failed.value())?;
+        }
+        Ok(answers)
+    }
+
     fn run_one(&mut self, op: Op) -> Result<Answer, Fault> {
         self.run([&op])?.pop().ok_or_else(Fault::unreadable)
     }
@@ -129,6 +147,7 @@ impl Cluster {
     /// Does all that can be done now.
     fn work(&mut self, first: impl FnOnce(&mut Cluster) -> Result<(), Fault>) -> Vec<StoreReply> {
         let done = first(self).and_then(|()| self.send_requests()).and_then(|()| self.serve_reads());
+        let done = done.and_then(|()| self.list_a_page());
         // What was read before Redis went away is still good.
         if let Err(fault) = done.and(self.pass_on_feed()) {
             self.lose(fault);

@@ -2,18 +2,15 @@
 
 use redis::Value;
 
-use super::Cluster;
 use super::codec::{View, commit_op, family_name, log_name, position_text, topic_name};
 use super::feed::Waiting;
 use super::follower::Place;
 use super::holds::Hold;
 use super::link::{Answer, Fault, Op};
+use super::listing::Listing;
+use super::{CALL_BYTES, CALL_OPS, Cluster};
 use crate::model::{Claim, Commit, JournalReply, JournalRequest, MessageId, PublishError, parse_consumer_address};
-use crate::store::backlog::{UNCLAIMED, answer_list, consumer_limit_error, describe, quota_error};
-
-/// Redis does nothing else during a call, so one is kept short.
-const CALL_OPS: usize = 512;
-const CALL_BYTES: usize = 1 << 20;
+use crate::store::backlog::{UNCLAIMED, consumer_limit_error, quota_error};
 
 impl Cluster {
     pub(super) fn accept(&mut self, request: JournalRequest) {
@@ -56,6 +53,7 @@ impl Cluster {
 
     /// Answers what cannot wait for Redis to come back.
     pub(super) fn turn_away(&mut self, why: &str) {
+        self.listings.clear();
         for request in std::mem::take(&mut self.requests) {
             match request {
                 JournalRequest::Commit(Commit { ticket, is_outcome: false, .. }) => {
@@ -142,11 +140,10 @@ impl Cluster {
             JournalRequest::Forget { ended } => {
                 self.ended.get(ended).map(|names| Op::new("forget").arg(names)).into_iter().collect()
             }
-            JournalRequest::List { .. } => self.durable_families().map(|(_, name)| Op::new("list").arg(name)).collect(),
             JournalRequest::Remove { log, address, .. } => {
                 vec![Op::new("finish").arg((topic_name(log), &**address, ""))]
             }
-            JournalRequest::More => Vec::new(),
+            JournalRequest::List { .. } | JournalRequest::More => Vec::new(),
         }
     }
 
@@ -163,17 +160,7 @@ impl Cluster {
             }
             (JournalRequest::Forget { ended }, _) => drop(self.ended.remove(&ended)),
             (JournalRequest::Remove { reply, .. }, Some(answer)) => drop(reply.try_send(self.finished(answer)?)),
-            (JournalRequest::List { mut others, reply }, _) => {
-                for answer in &mut answers {
-                    for row in answer.value::<Vec<Value>>()? {
-                        let (connected, view) = super::link::parse(row)?;
-                        let view = View::parse(view)?;
-                        let log = log_name(&self.routes, &view.topic);
-                        others.extend(log.and_then(|log| describe(&log, &view.address, connected, &view.backlog())));
-                    }
-                }
-                answer_list(others, &reply);
-            }
+            (JournalRequest::List { others, reply }, _) => self.listings.push_back(Listing::new(others, reply)),
             _ => {}
         }
         Ok(())

@@ -24,7 +24,7 @@
 ---@field node string? the node that holds it, or reports its end
 ---@field stop number? where it ended
 ---@field absent boolean? its client is not connected
----@field orphan boolean? its node was found dead
+---@field orphaned number? when its node was found dead
 
 local prefix, node, generation = ARGV[1] .. ':', ARGV[2], tonumber(ARGV[3])
 local call = redis.call
@@ -56,10 +56,11 @@ end
 local meta = read_hash(prefix .. 'meta')
 local meta_changed = false
 
--- Redis at maxmemory lets a script go on once it has written. Only new messages should be refused.
-local function allow_when_full()
-  call('DEL', prefix .. 'nothing')
-end
+-- Redis at maxmemory refuses a script's first write, or else none. Only new messages should be refused, so one write
+-- that changes nothing asks whether it is full, and another opens the way for the rest.
+local probe = redis.pcall('SET', prefix .. 'nothing', '', 'XX')
+local no_room = type(probe) == 'table' and probe.err
+redis.pcall('DEL', prefix .. 'nothing')
 
 local function post(kind, name, seq, address, batch)
   local id = meta.generation .. '-' .. (meta.posts + 1)
@@ -248,6 +249,14 @@ local function find_held(name, address, token)
   end
 end
 
+-- The cursor that an entry of `due` names.
+---@return Topic?, Cursor?
+local function find_due(entry)
+  local name, id = string.match(entry, '^(.-)\n(.*)$')
+  local topic = find_topic(name)
+  return topic, find_cursor(topic, id)
+end
+
 local function furthest_behind(family)
   local name = call('ZRANGE', prefix .. 'sizes:' .. family, -1, -1)[1]
   local topic = name and find_topic(name)
@@ -375,7 +384,7 @@ function ops.claim(name, family, ttl, limit, address, token, least, lost)
     post('claim', name, 0, address, '')
   end
   cursor.id, cursor.address, cursor.token, cursor.node = address, address, token, node
-  cursor.ttl, cursor.orphan = number(ttl), nil
+  cursor.ttl, cursor.orphaned = number(ttl), nil
   save_cursor(topic, cursor, now + math.min(cursor.ttl, IDLE_MS))
   save_topic(topic)
   return known and 'resumed' or 'ok', { token, view(topic, cursor) }
@@ -452,20 +461,17 @@ function ops.register(name, client, address)
   return 'ok', {}
 end
 
--- Each consumer of a family, and whether it is connected.
-function ops.list(family)
-  local rows = {}
-  for _, name in ipairs(call('ZRANGE', prefix .. 'sizes:' .. family, 0, -1)) do
-    local topic = find_topic(name)
-    for _, json in ipairs(topic and call('HVALS', key('cursors', topic)) or {}) do
-      local cursor = cjson.decode(json)
-      if topic and not cursor.stop then
-        local connected = cursor.node and not cursor.absent and is_alive(cursor.node)
-        rows[#rows + 1] = { connected and 1 or 0, view(topic, cursor) }
-      end
+-- A page of the consumers, each with whether it is connected, and where the next page starts. Every cursor is in `due`.
+function ops.list(from)
+  local rows, page = {}, call('ZSCAN', prefix .. 'due', from, 'COUNT', 512)
+  for i = 1, #page[2], 2 do
+    local topic, cursor = find_due(page[2][i])
+    if topic and cursor and not cursor.stop then
+      local connected = cursor.node and not cursor.absent and is_alive(cursor.node)
+      rows[#rows + 1] = { connected and 1 or 0, view(topic, cursor) }
     end
   end
-  return 'ok', rows
+  return 'ok', { page[1], rows }
 end
 
 -- Deals with a cursor whose time has come, and gives its view if this node has more to do for it.
@@ -479,13 +485,15 @@ local function expire(topic, cursor)
     end
     save_cursor(topic, cursor, now + LEASE_MS)
     return (cursor.node or node) == node and view(topic, cursor) or nil
-  elseif held or (cursor.node and not cursor.orphan) then
-    -- The time away of a consumer whose node has died counts from when that is noticed.
-    cursor.orphan = not held
-    save_cursor(topic, cursor, now + (held and math.min(cursor.ttl, IDLE_MS) or cursor.ttl))
-  else
+  end
+  -- The time away of a consumer whose node has died counts from when that is noticed. The node may only have been cut
+  -- off, so it is looked at again.
+  cursor.orphaned = not held and (cursor.orphaned or now) or nil
+  local deadline = (cursor.orphaned or now) + cursor.ttl
+  if not cursor.node or deadline <= now then
     return end_cursor(topic, cursor)
   end
+  save_cursor(topic, cursor, math.min(deadline, now + IDLE_MS))
 end
 
 -- Renews this node's lease, and does what is due. `...` holds the families whose size the node wants.
@@ -503,9 +511,7 @@ function ops.beat(...)
   end
   local views, sizes, due = {}, {}, call('ZRANGEBYSCORE', prefix .. 'due', 0, now, 'LIMIT', 0, 256)
   for _, entry in ipairs(due) do
-    local name, id = string.match(entry, '^(.-)\n(.*)$')
-    local topic = find_topic(name)
-    local cursor = find_cursor(topic, id)
+    local topic, cursor = find_due(entry)
     call('ZREM', prefix .. 'due', entry)
     views[#views + 1] = topic and cursor and expire(topic, cursor) or nil
   end
@@ -525,6 +531,11 @@ function ops.leave()
   return ops.unregister()
 end
 
+-- Where a durable topic ends.
+function ops.head(name)
+  return 'ok', { tonumber(call('HGET', prefix .. 'topic:' .. name, 'next')) or 0 }
+end
+
 -- Its result tells where the feed stands, as every result does.
 function ops.locate()
   return 'ok', {}
@@ -540,10 +551,10 @@ while at <= #ARGV do
     results[#results + 1] = { 0, 'failed', 'it has lost the keys of the cluster' }
     break
   end
-  if name ~= 'commit' then
-    pcall(allow_when_full)
+  local done, status, value = false, no_room, nil
+  if name ~= 'commit' or not no_room then
+    done, status, value = pcall(ops[name], unpack(ARGV, at + 2, at + 1 + count))
   end
-  local done, status, value = pcall(ops[name], unpack(ARGV, at + 2, at + 1 + count))
   if not done then
     status, value = name == 'commit' and 'refused' or 'failed', type(status) == 'table' and status.err or status
   end

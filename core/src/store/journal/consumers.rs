@@ -17,7 +17,10 @@ impl Journal {
         match request {
             JournalRequest::Claim { hold, log, address } => {
                 let result = self.claim(hold, &log, address);
-                self.unsynced_replies.push(JournalReply::Claimed { hold, result });
+                // One that is on disk must not wait for a sync: on a full disk, it is the one who will make room.
+                let is_new = self.holds.get(&hold).is_some_and(|id| self.newcomers.contains(id));
+                let replies = if is_new { &mut self.unsynced_replies } else { &mut self.replies };
+                replies.push(JournalReply::Claimed { hold, result });
             }
             JournalRequest::Advance { hold, position } => {
                 self.holds
@@ -93,6 +96,7 @@ impl Journal {
             }
         };
         self.holds.insert(hold, id);
+        self.newcomers.extend(known.is_none().then_some(id));
         self.urgent = true;
         let cursor = &self.topics.cursors[&id];
         Ok(Claim { resumed: known.is_some(), position: cursor.position.clone(), backlog: self.topics.backlog(cursor) })

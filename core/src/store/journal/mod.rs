@@ -48,6 +48,8 @@ pub(crate) struct Journal {
     replies: Vec<JournalReply>,
     /// Replies that wait for the catalog's next sync.
     unsynced_replies: Vec<JournalReply>,
+    /// The consumers that the catalog has yet to sync for the first time.
+    newcomers: BTreeSet<u64>,
     /// Whether the catalog has a change that must be synced before anything else is acknowledged.
     urgent: bool,
     /// Each full family's refusal, which takes a search to word.
@@ -140,6 +142,7 @@ impl Journal {
         if self.urgent {
             self.catalog.sync(&mut self.topics, None)?;
             self.urgent = false;
+            self.newcomers.clear();
         }
         self.replies.append(&mut self.unsynced_replies);
         Ok(())

@@ -65,6 +65,7 @@ impl Journal {
             reads: Vec::new(),
             replies: Vec::new(),
             unsynced_replies: Vec::new(),
+            newcomers: BTreeSet::new(),
             refusals: BTreeMap::new(),
             records: Vec::new(),
             urgent: true,

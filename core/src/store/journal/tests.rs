@@ -229,6 +229,39 @@ fn consumers_make_room_on_a_full_disk() {
 }
 
 #[test]
+fn a_consumer_that_was_away_comes_back_to_a_full_disk() {
+    for restarts in [false, true] {
+        let mut rig = Rig::new();
+        rig.claim(1, "a", "c");
+        rig.ask([JournalRequest::Release { hold: 1, away_since: rig.now }]);
+        (0..100).for_each(|number| drop(rig.publish("a", number)));
+        rig.disk.set_faults(Faults { capacity: Some(rig.disk.files().values().sum()), ..Faults::default() });
+        let mut rig = if restarts { rig.restart().unwrap() } else { rig };
+
+        // A new consumer is not on disk, however often it asks.
+        assert_eq!([2, 3].map(|hold| rig.claim(hold, "b", "new")), [None, None]);
+        assert_eq!(rig.claim(4, "a", "c").unwrap().len(), 100);
+        rig.advance(4, 101);
+        rig.pass(1000);
+        assert!(rig.pass(1000).iter().any(|reply| matches!(reply, JournalReply::Claimed { hold: 3, .. })));
+        rig.publish("a", 999).unwrap();
+    }
+}
+
+#[test]
+fn an_ended_consumer_keeps_its_own_messages_through_a_crash() {
+    let (mut rig, address) = (Rig::new(), consumer_address(None, "c"));
+    rig.claim(1, "a", "c");
+    let mut private = commit("a", 7, rig.now);
+    private.batch.audience = Some(address.clone());
+    rig.ask([JournalRequest::Commit(private), JournalRequest::End { hold: 1 }]);
+
+    let mut rig = rig.restart().unwrap();
+    let [JournalReply::Ended { backlog, .. }] = &rig.pass(0)[..] else { panic!() };
+    assert_eq!(rig.read("a", &address, backlog), [(1, 7)].into());
+}
+
+#[test]
 fn each_unclaimed_message_and_each_consumer_has_its_own_time() {
     let mut rig = Rig::new();
     rig.publish("a", 1).unwrap();

@@ -167,8 +167,9 @@ impl Topics {
             topic.first_seq = batch.first_seq;
         }
         if let Some(audience) = batch.audience {
-            let address = topic.names.get_key_value(audience).map(|(address, _)| address.clone());
-            topic.private.push_back((batch.first_seq..place.end_seq, address));
+            // At a start, its consumer may be one that has ended and is still to be reported.
+            let known = topic.names.get_key_value(audience).map(|(address, _)| address.clone());
+            topic.private.push_back((batch.first_seq..place.end_seq, known.or_else(|| Some(audience.into()))));
         }
         let long = topic.places.len() >= SHORT_BACKLOG;
         let joins = |last: &&mut Place| {

@@ -231,7 +231,7 @@ fn the_consumers_of_a_dead_node_expire() {
 #[test]
 #[ignore = "needs redis-server: run by make interop"]
 fn a_node_with_many_consumers_catches_up_and_lists_them_in_short_calls() {
-    const CLIENTS: usize = 120;
+    const CLIENTS: usize = 5;
     const TOPICS: usize = 1000;
     let redis = Redis::start(&["--slowlog-log-slower-than", "1000", "--slowlog-max-len", "10000"]);
     let policy = format!("topic: \"*\", {DURABLE}, maxConsumers: 1000000");

@@ -53,4 +53,6 @@ pub fn free_port() -> u16 {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/access.md")]
+#[doc = include_str!("../../docs/configuration.md")]
 pub struct Manual;

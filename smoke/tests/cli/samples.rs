@@ -125,9 +125,10 @@ fn what_check_prints_is_itself_a_configuration() {
 
 #[test]
 fn the_samples_of_the_manual_load() {
-    let pages = project_file("docs/configuration.md") + &project_file("docs/commands.md");
+    let pages = ["configuration", "commands", "policies", "durable", "access"];
+    let pages = pages.map(|page| project_file(&format!("docs/{page}.md"))).concat();
     let samples: Vec<_> = pages.split("```").filter_map(|block| block.strip_prefix("yaml\n")).map(check).collect();
-    assert!(samples.len() >= 3 && samples.iter().all(|sample| sample["topicPolicies"][0].is_object()));
+    assert!(samples.len() >= 6 && samples.iter().all(|sample| sample["topicPolicies"][0].is_object()));
 }
 
 #[test]

@@ -10,9 +10,28 @@ use crate::model::{AckEvent, ControlAction, ControlEvent, GapReason, MessageId, 
 const MAX_BACKOFF_MS: u64 = 60_000;
 
 impl Delivery {
-    pub fn acknowledge(&mut self, id: LaneId, message: MessageId, cumulative: bool) {
+    /// Takes the acks of `count` consecutive messages, from `first`.
+    pub fn acknowledge(&mut self, id: LaneId, first: MessageId, count: u64, cumulative: bool) {
         self.note_progress(id);
-        if self.with_lane(id, |lane, context| lane.acknowledge(message, cumulative, context)) == Some(true) {
+        let has_backlog = self.with_lane(id, |lane, context| {
+            let (mut next, end) = (first, first.seq.saturating_add(count));
+            while next.seq < end {
+                // Acks of the oldest messages come to one cumulative ack.
+                let oldest = lane.window.as_ref().and_then(|window| window.oldest()).filter(|sent| sent.first == next);
+                let acks = oldest.map_or(1, |sent| (end - next.seq).min(sent.count.into()));
+                let last = MessageId { seq: next.seq + acks - 1, ..next };
+                let count = lane.acknowledge(last, cumulative || acks > 1, context) / acks;
+                if let Some(notices) = context.out.notices.as_mut().filter(|_| count > 0) {
+                    notices.extend((next.seq..=last.seq).map(|seq| {
+                        let message_id = MessageId { seq, ..next }.to_string();
+                        Notice::Ack(AckEvent { lane: lane.info(), message_id, seq, count })
+                    }));
+                }
+                next.seq += acks;
+            }
+            lane.backlog.is_some()
+        });
+        if has_backlog == Some(true) {
             self.refill(id);
         }
     }
@@ -102,9 +121,9 @@ impl Lane {
         }
     }
 
-    /// Tells whether the lane has a backlog, for which there may now be room.
-    fn acknowledge(&mut self, message: MessageId, cumulative: bool, context: &mut Context) -> bool {
-        let Some(mut window) = self.window.take() else { return false };
+    /// Tells how many messages that settled.
+    fn acknowledge(&mut self, message: MessageId, cumulative: bool, context: &mut Context) -> u64 {
+        let Some(mut window) = self.window.take() else { return 0 };
         let (oldest, mut count) = (window.oldest().map(|sent| sent.first), 0);
         window.acknowledge(message, cumulative, |sent| {
             count += u64::from(sent.count);
@@ -118,13 +137,10 @@ impl Lane {
         }
         self.window = Some(window);
         if count > 0 {
-            context.out.notify(|| {
-                Notice::Ack(AckEvent { lane: self.info(), message_id: message.to_string(), seq: message.seq, count })
-            });
             self.start_timer(context);
             self.wake(context);
         }
-        self.backlog.is_some()
+        count
     }
 
     fn start_timer(&mut self, context: &mut Context) {

@@ -13,20 +13,19 @@ use crate::protocol::wire::Outgoing;
 /// The packet just handled, if it was an ack.
 ///
 /// Acks come in runs that differ only in the digits that end the id. Such a packet would parse the same and find the
-/// same lane, so it needs neither. Any other packet, or another connection's turn, ends the run.
+/// same lane, so it needs neither, and consecutive ones go to the lane together. Anything else that the connection
+/// sends, or the end of its input, ends the run.
 #[derive(Debug, Default)]
 pub(super) struct LastAck {
     /// The lane, the id's epoch, and whether it was cumulative.
     meaning: Option<(LaneId, u64, bool)>,
     text: Vec<u8>,
     digits: Range<usize>,
+    /// Positions that have been acknowledged, of which the lane has yet to hear.
+    gathered: Range<u64>,
 }
 
 impl LastAck {
-    pub fn forget(&mut self) {
-        self.meaning = None;
-    }
-
     /// `id` is a part of `text`, unless it had escapes.
     fn remember(&mut self, text: &str, id: &str, meaning: (LaneId, u64, bool)) {
         let end = id.as_bytes().last().and_then(|last| text.as_bytes().element_offset(last)).map(|last| last + 1);
@@ -59,7 +58,7 @@ impl Engine {
         let lane = self.clients[key].position(topic).ok().and_then(|index| self.proven_lane(key, index).ok());
         if let Some((lane, id)) = lane.zip(MessageId::parse(name)) {
             let cumulative = fields.cumulative == Some(true);
-            self.delivery.acknowledge(lane, id, cumulative);
+            self.delivery.acknowledge(lane, id, 1, cumulative);
             if callback.is_none() {
                 self.last_ack.remember(text, name, (lane, id.epoch, cumulative));
             }
@@ -72,14 +71,33 @@ impl Engine {
         Ok(())
     }
 
-    /// Handles a packet if it continues a run of acks, and tells whether it does.
-    pub(super) fn continue_acks(&mut self, text: &str) -> bool {
-        let Some((lane, epoch, cumulative)) = self.last_ack.meaning else { return false };
-        match self.last_ack.position(text.as_bytes()) {
-            Some(seq) => self.delivery.acknowledge(lane, MessageId { epoch, seq }, cumulative),
-            None => self.last_ack.forget(),
+    /// Handles an Engine.IO packet if it continues a run of acks, and tells whether it does. Otherwise the run ends.
+    pub(super) fn continue_acks(&mut self, text: Option<&str>) -> bool {
+        if self.last_ack.meaning.is_none() {
+            return false;
         }
-        self.last_ack.meaning.is_some()
+        let Some(seq) = text.and_then(|text| self.last_ack.position(text.as_bytes().strip_prefix(b"4")?)) else {
+            self.end_acks();
+            return false;
+        };
+        if seq != self.last_ack.gathered.end {
+            self.pass_on_acks();
+            self.last_ack.gathered = seq..seq;
+        }
+        self.last_ack.gathered.end += 1;
+        true
+    }
+
+    pub(super) fn end_acks(&mut self) {
+        self.pass_on_acks();
+        self.last_ack.meaning = None;
+    }
+
+    fn pass_on_acks(&mut self) {
+        let Range { start: seq, end } = std::mem::take(&mut self.last_ack.gathered);
+        if let Some((lane, epoch, cumulative)) = self.last_ack.meaning.filter(|_| end > seq) {
+            self.delivery.acknowledge(lane, MessageId { epoch, seq }, end - seq, cumulative);
+        }
     }
 }
 
@@ -90,7 +108,7 @@ mod tests {
     #[test]
     fn only_the_digits_of_the_id_may_differ() {
         let text = br#"2["ack",{"topic":"t7","messageId":"a1-9"}]"#;
-        let last = LastAck { meaning: None, text: text.into(), digits: 38..39 };
+        let last = LastAck { text: text.into(), digits: 38..39, ..LastAck::default() };
         let position = |topic: &str, id: &str| {
             last.position(format!(r#"2["ack",{{"topic":"{topic}","messageId":"{id}"}}]"#).as_bytes())
         };

@@ -249,7 +249,7 @@ impl Engine {
                     None
                 }
             };
-            self.last_ack.forget();
+            self.end_acks();
             let Some(step) = step else { break };
             used += step;
         }

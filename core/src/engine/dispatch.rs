@@ -81,9 +81,6 @@ impl Backlog {
 impl Engine {
     /// Handles what follows an Engine.IO `4`.
     pub(super) fn handle_message_packet(&mut self, key: usize, text: &str) -> Result<(), Closing> {
-        if self.continue_acks(text) {
-            return Ok(());
-        }
         if self.sessions[key].backlog.as_ref().is_some_and(|backlog| backlog.partial.is_some()) {
             return Err(Closing::protocol("a packet came where an attachment was due"));
         }
@@ -161,7 +158,7 @@ impl Engine {
         self.tidy_backlog(key);
         let packet = Packet::parse(&held.text).map_err(Closing::protocol)?;
         let result = self.dispatch(key, &held.text, packet, held.attachments, retried);
-        self.last_ack.forget();
+        self.end_acks();
         result
     }
 

@@ -7,7 +7,7 @@ use super::Engine;
 use super::connection::{HEAD_TIMEOUT_MS, State};
 use super::logbook::{Quoted, Subject};
 use crate::model::{DisconnectReason, Time};
-use crate::protocol::engineio::{Carrier, Framing, Version};
+use crate::protocol::engineio::{Carrier, Framing, Incoming, Version};
 use crate::protocol::http::{self, Body, Head, Refusal, Responder};
 use crate::protocol::websocket::{Closing, Reader};
 use crate::protocol::wire::Outgoing;
@@ -92,9 +92,11 @@ impl Engine {
             }
             result = version.split(rest, octets).map_err(Closing::protocol).and_then(|(packet, after)| {
                 rest = after;
-                self.handle_packet(session, packet)
+                let text = if let Incoming::Text(text) = packet { Some(text) } else { None };
+                if self.continue_acks(text) { Ok(()) } else { self.handle_packet(session, packet) }
             });
         }
+        self.end_acks();
         match result {
             Ok(()) => self.respond(key, &post.responder, 200, "ok"),
             Err(closing) => {

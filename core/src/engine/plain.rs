@@ -82,7 +82,7 @@ impl Engine {
         let client = &mut self.clients[key];
         match (client.callbacks.remove(&id), client.lanes.first()) {
             (Some(Awaited::Queue(message)), Some(held)) => {
-                self.delivery.acknowledge(held.lane, message, true);
+                self.delivery.acknowledge(held.lane, message, 1, true);
                 self.forget_queue_callbacks(key, id);
             }
             (awaited, _) => awaited.into_iter().for_each(|awaited| awaited.resolve(args.clone())),

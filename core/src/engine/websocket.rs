@@ -43,9 +43,15 @@ impl Engine {
                 Ok(Some((length, message))) => {
                     used += length;
                     handled += message.len();
+                    if self.continue_acks(if let Message::Text(text) = &message { Some(text) } else { None }) {
+                        continue;
+                    }
                     self.handle_message(key, session, message)
                 }
-                Err(closing) => Err(closing),
+                Err(closing) => {
+                    self.end_acks();
+                    Err(closing)
+                }
             };
             match result {
                 Ok(()) => {}

@@ -91,7 +91,7 @@ impl Backlog {
 
     /// Moves what has been read into the lane's memory, as far as there is room. An `empty` lane takes one message of
     /// any size, since the journal may have it from a server with a higher limit.
-    pub fn promote(&mut self, queue: &mut Queue, mut room: Room, mut empty: bool) {
+    pub fn promote(&mut self, queue: &mut Queue, mut room: Room, mut empty: bool, by_key: bool) {
         loop {
             match self.parts.front_mut() {
                 Some(Part::Gap(gap)) => queue.push_gap(*gap),
@@ -103,7 +103,11 @@ impl Backlog {
                     room.spend(part.len(), part.bytes());
                     self.count -= u64::from(part.len());
                     self.bytes -= part.bytes();
-                    queue.push(part, None);
+                    if by_key {
+                        queue.push_keyed(part);
+                    } else {
+                        queue.push(part, None);
+                    }
                     if run.len() > 0 {
                         return;
                     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Room;
 use super::intake::Tally;
+use super::key::Key;
 use crate::model::{Batch, Charge, Encoded, GapReason, Meter};
 
 /// A sealed batch, with its bytes for each kind of client that has asked for them.
@@ -18,7 +19,16 @@ pub(super) struct Chunk {
     encodings: RefCell<Vec<(u8, Arc<Encoded>)>>,
     /// Copies of single messages, shared by the lanes that keep only those.
     singles: RefCell<Vec<Weak<Chunk>>>,
+    keyed: RefCell<Vec<Option<Keyed>>>,
     charge: Charge,
+}
+
+/// A message whose key a lane has asked for.
+#[derive(Clone, Debug)]
+struct Keyed {
+    key: Key,
+    /// Its copy is held for the other lanes, even if a later message of the batch replaces it in the first.
+    _single: Option<Run>,
 }
 
 /// Consecutive messages of one chunk.
@@ -32,7 +42,8 @@ pub(crate) struct Run {
 impl Run {
     pub(super) fn whole(batch: Arc<Batch>, tally: Weak<Tally>, meter: &Meter) -> Run {
         let charge = meter.charge(size_of::<Chunk>() + batch.footprint());
-        Run::of(Rc::new(Chunk { batch, tally, encodings: RefCell::default(), singles: RefCell::default(), charge }))
+        let (encodings, singles, keyed) = Default::default();
+        Run::of(Rc::new(Chunk { batch, tally, encodings, singles, keyed, charge }))
     }
 
     fn of(chunk: Rc<Chunk>) -> Run {
@@ -103,6 +114,18 @@ impl Run {
     /// Whether keeping this run would pin far more than it holds.
     pub(super) fn is_sliver(&self) -> bool {
         self.bytes() * 8 < self.batch().size(0..self.batch().len())
+    }
+
+    /// The first message's key. Unless its topic goes `by_key`, all messages have the same.
+    pub(super) fn key(&self, by_key: bool) -> Key {
+        let (batch, index) = (self.batch(), self.start as usize);
+        let mut keyed = self.chunk.keyed.borrow_mut();
+        keyed.resize(batch.len(), None);
+        let new = || Keyed {
+            key: Key::new(batch.get(index).key.filter(|_| by_key).unwrap_or_default(), batch.audience.is_some()),
+            _single: (batch.len() > 1).then(|| self.first_alone()),
+        };
+        keyed[index].get_or_insert_with(new).key.clone()
     }
 
     /// The first message, in a chunk that holds nothing else.

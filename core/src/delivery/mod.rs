@@ -14,6 +14,7 @@ mod commits;
 mod ending;
 mod holds;
 mod intake;
+mod key;
 mod lane;
 mod log;
 mod policy;

@@ -1,5 +1,6 @@
 //! What a lane does with messages that it could not pass on: the six overflow actions.
 
+use super::key::Key;
 use super::lane::Lane;
 use super::{Context, Gap, Run, Signal};
 use crate::config::TopicPolicy;
@@ -68,13 +69,12 @@ impl Lane {
     }
 
     /// Takes in one message that may replace another, and tells whether the overflow action acted.
-    fn admit_by_key(&mut self, run: Run, context: &mut Context) -> u64 {
-        let (policy, batch) = (context.policy, run.batch());
-        let by_key = policy.overflow_action != OverflowAction::SnapshotOnly;
-        let key = batch.get(run.range().start).key.filter(|_| by_key).unwrap_or_default();
+    fn admit_by_key(&mut self, mut run: Run, context: &mut Context) -> u64 {
+        let policy = context.policy;
+        let key = run.key(coalesces(policy));
         let limit = if drops_oldest(policy) { u64::MAX } else { policy.max_queued_bytes_per_client };
-        if !self.queue.replace(key, &run, limit) {
-            return self.append(&mut run.clone(), Some(key), context);
+        if !self.queue.replace(&key, &run, limit) {
+            return self.append(&mut run, Some(key), context);
         }
         self.ledger.superseded += 1;
         let dropped = self.drop_excess(context);
@@ -83,7 +83,7 @@ impl Lane {
     }
 
     /// Takes at least one message from the front of `run`, and tells for how many the overflow action acted.
-    fn append(&mut self, run: &mut Run, key: Option<&str>, context: &mut Context) -> u64 {
+    fn append(&mut self, run: &mut Run, key: Option<Key>, context: &mut Context) -> u64 {
         let policy = context.policy;
         let room = if self.backlog.is_some() || self.doomed { Room::NONE } else { self.room(policy) };
         let (offered, fitting) = (run.len(), run.fitting(room));
@@ -113,12 +113,12 @@ impl Lane {
     }
 
     /// Queues a run. A small part of a chunk is copied out, so that a slow lane pins about what it holds.
-    fn keep(&mut self, mut run: Run, key: Option<&str>) {
+    fn keep(&mut self, mut run: Run, mut key: Option<Key>) {
         if key.is_none() && !run.is_sliver() {
             return self.queue.push(run, None);
         }
         while run.len() > 0 {
-            self.queue.push(run.first_alone(), key);
+            self.queue.push(run.first_alone(), key.take());
             run.skip(1);
         }
     }
@@ -152,8 +152,17 @@ impl Lane {
     }
 }
 
+/// Whether a message takes the place of the waiting one with its key.
+pub(super) fn coalesces(policy: &TopicPolicy) -> bool {
+    match policy.overflow_action {
+        OverflowAction::Coalesce => true,
+        OverflowAction::SnapshotOnly => false,
+        _ => policy.coalesce,
+    }
+}
+
 fn replaces(policy: &TopicPolicy) -> bool {
-    policy.coalesce || matches!(policy.overflow_action, OverflowAction::Coalesce | OverflowAction::SnapshotOnly)
+    coalesces(policy) || policy.overflow_action == OverflowAction::SnapshotOnly
 }
 
 fn drops_oldest(policy: &TopicPolicy) -> bool {

@@ -1,8 +1,8 @@
 //! The messages that wait in a lane's memory, in order, with the gaps among them.
 
-use std::collections::{HashMap, VecDeque};
-use std::rc::Rc;
+use std::collections::{VecDeque, hash_map};
 
+use super::key::{Key, KeyMap};
 use super::{Gap, Run};
 use crate::model::GapReason;
 
@@ -13,16 +13,14 @@ pub(super) struct Queue {
     entries: VecDeque<Entry>,
     /// The position of the first entry. Positions let `places` outlast changes at the front.
     head: usize,
-    /// Where each replaceable message waits: first the broadcasts, then those for this lane alone.
-    places: Option<Box<[Places; 2]>>,
+    /// Where each replaceable message waits.
+    places: Option<Box<KeyMap<usize>>>,
 }
-
-type Places = HashMap<Rc<str>, usize>;
 
 #[derive(Debug)]
 pub(super) enum Entry {
     /// With a key, it is one message that a newer one may replace.
-    Run(Run, Option<Rc<str>>),
+    Run(Run, Option<Key>),
     Gap(Gap),
 }
 
@@ -39,15 +37,27 @@ impl Queue {
         self.entries.iter().filter_map(|entry| if let Entry::Run(run, _) = entry { Some(run) } else { None })
     }
 
-    pub fn push(&mut self, run: Run, key: Option<&str>) {
+    pub fn push(&mut self, run: Run, key: Option<Key>) {
         self.count += run.len();
         self.bytes += run.bytes();
-        let key = key.map(Rc::<str>::from);
         if let Some(key) = &key {
             let place = self.head.wrapping_add(self.entries.len());
-            self.places.get_or_insert_default()[class(&run)].insert(key.clone(), place);
+            self.places.get_or_insert_default().insert(key.clone(), place);
         }
         self.entries.push_back(Entry::Run(run, key));
+    }
+
+    /// Queues each message of a run under its own key. Of those that share one, only the last can be replaced.
+    pub fn push_keyed(&mut self, mut run: Run) {
+        while run.len() > 0 {
+            self.push(run.first_alone(), Some(run.key(true)));
+            run.skip(1);
+        }
+    }
+
+    /// Whether a message waits that the first of `run` could replace.
+    pub fn has_key_of(&self, run: &Run) -> bool {
+        self.places.as_ref().is_some_and(|places| places.contains_key(&run.key(true)))
     }
 
     pub fn push_gap(&mut self, gap: Gap) {
@@ -60,8 +70,8 @@ impl Queue {
     }
 
     /// Puts the first message of `run` in place of the one with its key, if that leaves at most `limit` bytes.
-    pub fn replace(&mut self, key: &str, run: &Run, limit: u64) -> bool {
-        let place = self.places.as_ref().and_then(|places| places[class(run)].get(key));
+    pub fn replace(&mut self, key: &Key, run: &Run, limit: u64) -> bool {
+        let place = self.places.as_ref().and_then(|places| places.get(key));
         let Some(Entry::Run(old, _)) = place.map(|place| &mut self.entries[place.wrapping_sub(self.head)]) else {
             return false;
         };
@@ -81,8 +91,11 @@ impl Queue {
             if run.len() > 0 {
                 return;
             }
-            if let (Some(key), Some(places)) = (key, &mut self.places) {
-                places[class(run)].remove(key);
+            if let (Some(key), Some(places)) = (key.take(), &mut self.places)
+                && let hash_map::Entry::Occupied(place) = places.entry(key)
+                && *place.get() == self.head
+            {
+                place.remove();
             }
         }
         self.entries.pop_front();
@@ -114,9 +127,4 @@ impl Queue {
         }
         (before - self.count).into()
     }
-}
-
-/// A broadcast and a message for one client never replace each other.
-fn class(run: &Run) -> usize {
-    run.batch().audience.is_some().into()
 }

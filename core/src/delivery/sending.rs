@@ -3,6 +3,7 @@
 use std::rc::Weak;
 
 use super::lane::Lane;
+use super::policy::coalesces;
 use super::queue::Entry;
 use super::window::{Item, Sent, Timer};
 use super::{Context, Delivery, Gap, LaneId, Run};
@@ -117,12 +118,14 @@ impl Lane {
             return true;
         };
         let run = Run::whole(value.clone(), Weak::new(), &context.out.meter);
-        let sent = self.send_run(&run, true, sink, context) > 0;
-        if sent {
+        if !(coalesces(context.policy) && self.queue.has_key_of(&run)) {
+            if self.send_run(&run, true, sink, context) == 0 {
+                return false;
+            }
             self.ledger.offered += 1;
-            self.replay.start = run.end_seq();
         }
-        sent
+        self.replay.start = run.end_seq();
+        true
     }
 
     fn send_waiting(&mut self, sink: &mut impl Sink, context: &mut Context) -> bool {

@@ -2,6 +2,7 @@
 
 use super::ending::Estate;
 use super::lane::Lane;
+use super::policy::coalesces;
 use super::{Context, Delivery, LaneId, Signal};
 use crate::model::{GapReason, Page, StoreReply, StoreRequest};
 
@@ -115,8 +116,8 @@ impl Delivery {
 impl Lane {
     pub fn promote(&mut self, context: &Context) {
         if self.backlog.is_some() {
-            let (room, empty) = (self.room(context.policy), self.load().0 == 0);
-            self.backlog.iter_mut().for_each(|backlog| backlog.promote(&mut self.queue, room, empty));
+            let (room, empty, by_key) = (self.room(context.policy), self.load().0 == 0, coalesces(context.policy));
+            self.backlog.iter_mut().for_each(|backlog| backlog.promote(&mut self.queue, room, empty, by_key));
             // A read that is under way must find the backlog that asked for it.
             self.backlog.take_if(|backlog| backlog.parts.is_empty() && backlog.reading.is_none());
         }

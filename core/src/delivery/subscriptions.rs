@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::lane::{Cold, Lane, Transit};
+use super::policy::coalesces;
 use super::queue::Queue;
 use super::{Delivery, LaneId};
 use crate::model::{Alarm, ClientInfo, LaneInfo, Ledger, Notice, consumer_address};
@@ -49,7 +50,7 @@ impl Delivery {
             replay: 0..if topic.retained.is_some() { topic.next_seq } else { 0 },
             queue: Queue::default(),
             backlog: None,
-            fresh: VecDeque::new(),
+            fresh: VecDeque::with_capacity(1),
             cold: Box::new(Cold { info, address, alarm: Alarm::default(), retries: 0, hold: None }),
         });
         topic.lanes.push(id);
@@ -86,9 +87,11 @@ impl Delivery {
         self.seal_topic(index);
         self.with_lane(id, |lane, context| {
             if lane.reconnect.is_some() && context.topic.retained.is_some() {
-                // Values that wait in the lane come anyway, and a replay must not put newer ones before them.
+                // Values that wait in the lane come anyway, and a replay must not put newer ones before them. A queue
+                // that coalesces is out of order, so the replay goes past it and skips its keys.
                 let stored = lane.backlog.iter().flat_map(|backlog| &backlog.parts).filter_map(|part| part.first_seq());
-                let waiting = lane.queue.runs().chain(&lane.fresh).map(|run| run.seq()).chain(stored);
+                let queued = lane.queue.runs().take_while(|_| !coalesces(context.policy));
+                let waiting = queued.chain(&lane.fresh).map(|run| run.seq()).chain(stored);
                 lane.replay = 0..waiting.min().unwrap_or(context.topic.next_seq);
             }
             (lane.online, lane.awake) = (true, false);

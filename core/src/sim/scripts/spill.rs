@@ -40,7 +40,7 @@ fn a_new_value_never_overtakes_an_older_one_that_has_been_on_disk() {
         script.ack(client, seq);
     }
     script.publish("a");
-    assert_eq!(script.drain(client), "4d 5a 6e 7a 8a");
+    assert_eq!(script.drain(client), "4d 5a 6e 8a");
 }
 
 #[test]

@@ -4,9 +4,12 @@ use super::connection::State;
 use super::session::MAX_REPLIES;
 use super::{Engine, Outbox};
 
-/// The most that is taken from a session's lanes for one write, give or take a message. What the socket refuses of it
-/// is beyond any policy, so it is small.
+/// What is taken from a session's lanes for one write, give or take a message. What the socket refuses of it is beyond
+/// any policy, so it is small.
 const FILL: usize = 64 << 10;
+/// The most that is added to that for a socket which will send it at once. One large write costs the kernel much less
+/// than several.
+const MAX_EXTRA: usize = 512 << 10;
 /// How many writes one connection gets in a turn.
 const MAX_WRITES: u32 = 64;
 /// Outboxes that are filled together, with no system call between them to empty the caches.
@@ -20,6 +23,9 @@ pub(crate) trait Transport {
 
     /// Writes what each socket takes of its outbox, and sets each job's result.
     fn write(&mut self, jobs: &mut Vec<WriteJob>);
+
+    /// How many bytes the socket would send without waiting for its peer, or zero if that is not known.
+    fn room(&mut self, connection: usize) -> usize;
 
     /// Whether the peer has taken some of a backlog in the kernel since this was last asked.
     fn is_moving(&mut self, connection: usize) -> bool;
@@ -58,7 +64,7 @@ impl Engine {
             while jobs.len() < transport.wave()
                 && let Some((key, writes)) = again.pop().or_else(|| self.dirty.pop_front().map(|key| (key, 0)))
             {
-                jobs.extend(self.prepare(key, writes));
+                jobs.extend(self.prepare(key, writes, transport));
                 match jobs.last().filter(|job| job.connection == key) {
                     None => self.finish_writing(key, transport),
                     // One connection's writes go back to back, so that its peer is woken once.
@@ -87,12 +93,17 @@ impl Engine {
     }
 
     /// The next write for a connection, if it has anything to write.
-    fn prepare(&mut self, key: usize, writes: u32) -> Option<WriteJob> {
+    fn prepare(&mut self, key: usize, writes: u32, transport: &mut impl Transport) -> Option<WriteJob> {
         // A socket that was full must take its old bytes before more leave the lanes.
         let blocked = self.connections[key].blocked;
-        let unfinished = blocked || self.fill(key, FILL);
+        let mut unfinished = blocked || self.fill(key, FILL);
+        if unfinished && !blocked {
+            let wanted = FILL + transport.room(key).min(MAX_EXTRA);
+            unfinished = self.fill(key, wanted.saturating_sub(self.connections[key].outbox.len()));
+        }
         let connection = &mut self.connections[key];
-        if matches!(connection.state, State::Dead) || (connection.outbox.is_empty() && !blocked) {
+        // A write that was announced is made even if a lane had nothing after all, since the kernel waits for it.
+        if matches!(connection.state, State::Dead) || (connection.outbox.is_empty() && !blocked && writes == 0) {
             connection.dirty = false;
             return None;
         }

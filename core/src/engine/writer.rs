@@ -74,6 +74,10 @@ impl Engine {
         while session.replies.is_empty() && !(session.ready.is_empty() && session.events.is_empty()) {
             let (before, shared) = (writer.taken, session.ready.len() + usize::from(!session.events.is_empty()) > 1);
             writer.begin_turn(shared);
+            // A turn with no room must not count, or large messages would keep the events waiting for ever.
+            if !writer.has_room(1) {
+                break;
+            }
             if session.ready.is_empty() || !std::mem::replace(&mut session.events_had_turn, true) {
                 writer.drain(&mut session.events);
                 if !session.ready.is_empty() || writer.taken > before {

@@ -1,5 +1,6 @@
 //! mio, sockets, TLS and write workers. This moves bytes for the engine and decides nothing.
 
+mod kernel;
 mod listener;
 mod socket;
 #[cfg(feature = "tls")]
@@ -141,6 +142,10 @@ impl Transport for Net {
         for job in jobs {
             Socket::perform(self.socket(job.connection), job);
         }
+    }
+
+    fn room(&mut self, connection: usize) -> usize {
+        self.socket(connection).and_then(|socket| kernel::room(&socket.stream)).unwrap_or(0)
     }
 
     fn is_moving(&mut self, connection: usize) -> bool {

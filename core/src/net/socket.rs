@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use mio::net::TcpStream;
 use socket2::SockRef;
 
-use super::Security;
+use super::{Security, kernel};
 use crate::engine::{Outbox, WriteJob, Wrote};
 
 /// The most that one connection is read in a turn.
@@ -38,6 +38,8 @@ pub(super) struct Socket {
     /// The peer's end or an error waits behind the input, so a short read is not the last.
     pub ending: bool,
     written: u64,
+    /// The last write told the kernel that another would follow.
+    corked: bool,
     /// How much the peer had acknowledged at the last look, if the kernel then held more for it.
     acknowledged: Option<u64>,
     #[cfg(feature = "tls")]
@@ -59,6 +61,7 @@ impl Socket {
             readable: false,
             ending: false,
             written: 0,
+            corked: false,
             acknowledged: None,
             #[cfg(feature = "tls")]
             tls: security.clone().map(super::tls::Tls::new).transpose()?,
@@ -97,6 +100,10 @@ impl Socket {
     pub fn perform(socket: Option<&mut Socket>, job: &mut WriteJob) {
         let Some(socket) = socket else { return job.result = Wrote::Failed };
         let before = socket.written;
+        if std::mem::replace(&mut socket.corked, job.more) && job.outbox.is_empty() {
+            // Setting this again sends what the kernel holds back.
+            let _ = socket.stream.set_nodelay(true);
+        }
         job.result = match socket.write(&mut job.outbox, job.more) {
             Ok(()) => Wrote::All,
             Err(error) if error.kind() != ErrorKind::WouldBlock => Wrote::Failed,
@@ -113,7 +120,7 @@ impl Socket {
     }
 
     pub fn is_moving(&mut self) -> bool {
-        let Some(unacknowledged) = unacknowledged(&self.stream) else { return false };
+        let Some(unacknowledged) = kernel::unacknowledged(&self.stream) else { return false };
         let acknowledged = self.written.saturating_sub(unacknowledged);
         // Our own pings are no backlog.
         let before = std::mem::replace(&mut self.acknowledged, (unacknowledged > 256).then_some(acknowledged));
@@ -172,20 +179,4 @@ impl Write for Wire<'_> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// How many written bytes the kernel holds that the peer has not acknowledged.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "no dependency wraps SIOCOUTQ, and nothing else shows a slow link to be moving")]
-fn unacknowledged(stream: &TcpStream) -> Option<u64> {
-    use std::os::fd::AsRawFd;
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: the descriptor is open while `stream` is borrowed, and this request writes one int through the pointer.
-    let result = unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
-    u64::try_from(bytes).ok().filter(|_| result == 0)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn unacknowledged(_: &TcpStream) -> Option<u64> {
-    None
 }

@@ -127,6 +127,11 @@ impl Transport for Network {
         }
     }
 
+    fn room(&mut self, connection: usize) -> usize {
+        let socket = self.socket(connection);
+        socket.capacity - socket.to_client.len()
+    }
+
     fn is_moving(&mut self, connection: usize) -> bool {
         std::mem::take(&mut self.socket(connection).moved)
     }

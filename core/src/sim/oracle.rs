@@ -205,7 +205,10 @@ impl<'a> Judge<'a> {
                 let (seq, post) = (seq_of(message_id), &self.published[&seq_of(message_id)].post);
                 assert!((key, payload) == (&post.key, &post.payload), "the listener got another payload for {seq}");
                 assert!(fates.insert(seq, fate).is_none() && !self.refused(seq), "{seq} has two fates");
-                assert!(fate == "CLOSED" || unproven || self.received.contains(&seq), "{seq} was given up on a dead link");
+                assert!(
+                    fate == "CLOSED" || unproven || self.received.contains(&seq),
+                    "{seq} was given up on a dead link"
+                );
             }
         }
         for &seq in self.lane.offered.iter().filter(|seq| !self.refused(**seq)) {

@@ -1,9 +1,12 @@
 //! The overflow actions, windows, the waiting publish, and sharing a connection.
 
+use std::sync::mpsc::sync_channel;
+
 use serde_json::{Value, json};
 
 use super::{Script, reliable, span};
-use crate::model::PublishError;
+use crate::engine::{Command, EmitKind};
+use crate::model::{Args, PublishError};
 use crate::sim::link::Dial;
 
 const ACTIONS: [&str; 6] = ["REJECT_NEW", "DROP_OLDEST", "COALESCE", "SNAPSHOT_ONLY", "SPILL_TO_DISK", "DISCONNECT"];
@@ -84,6 +87,20 @@ fn the_lanes_of_one_connection_take_turns() {
     let packets = script.packets(client);
     let turns = packets.chunk_by(|one, next| one.body["metadata"]["topic"] == next.body["metadata"]["topic"]);
     assert_eq!((packets.len(), turns.map(<[_]>::len).max()), (200, Some(4)));
+}
+
+#[test]
+fn a_plain_event_gets_its_turn_among_messages_that_each_fill_a_write() {
+    let mut script = Script::new(json!({}));
+    let client = script.connect(Dial { buffer: 1000, ..Dial::FAST }, json!({}));
+    script.emit(client, "subscribe", json!({}));
+    script.packets(client);
+    script.allow(client, Some(0));
+    script.send(&script.bulk(6, 70_000));
+    let (id, kind) = (script.greetings[&client]["sid"].as_str().unwrap().into(), EmitKind::Event("plain".into()));
+    script.world.commands.push(Command::Emit { client: id, args: Args::default(), kind, reply: sync_channel(1).0 });
+    script.allow(client, None);
+    assert_eq!(script.packets(client).iter().position(|packet| packet.event == "plain"), Some(1));
 }
 
 #[test]

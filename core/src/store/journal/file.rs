@@ -13,6 +13,9 @@ const MARK: u8 = 0;
 const MARK_SIZE: usize = FRAME_SIZE + 17;
 /// Where a file's first record starts, after the header and the first mark.
 pub(super) const FIRST_RECORD: u64 = (HEADER_SIZE + MARK_SIZE) as u64;
+/// The most zeros that are written ahead at once. They pay only if many syncs fall within them.
+const MAX_PADDING: u64 = 1 << 20;
+const MAX_PADDED_WRITE: u64 = MAX_PADDING / 32;
 const TEMPORARY: &str = "new.tmp";
 
 pub(super) struct RecordFile {
@@ -25,6 +28,8 @@ pub(super) struct RecordFile {
     good: u64,
     /// Whether the file may differ from what we wrote after `good`.
     suspect: bool,
+    /// Where the zeros that follow the content end, if that is past `size`.
+    padded: u64,
 }
 
 /// Whether a crash may have left a file's end unfinished.
@@ -54,7 +59,7 @@ impl RecordFile {
         };
         write().inspect_err(|_| drop(disk.remove_file(&temporary)))?;
         let size = size + MARK_SIZE as u64;
-        Ok(RecordFile { file, salt, size, good: size, suspect: false })
+        Ok(RecordFile { file, salt, size, good: size, suspect: false, padded: 0 })
     }
 
     /// Checks a whole file, and gives `visit` each record's offset, its bytes and its content. It changes nothing: a
@@ -93,10 +98,10 @@ impl RecordFile {
         if unfinished && (tail == Tail::Sealed || later_marks.any(|start| salt_of_mark(bytes, start) == Some(salt))) {
             return Err(damaged(end));
         }
-        if end < bytes.len() {
+        if bytes[end..].iter().any(|byte| *byte != 0) {
             log::warn!("{} ends in {} bytes of an unfinished write", path.display(), bytes.len() - end);
         }
-        Ok(RecordFile { file, salt, size: end as u64, good: end as u64, suspect: unfinished })
+        Ok(RecordFile { file, salt, size: end as u64, good: end as u64, suspect: unfinished, padded: 0 })
     }
 
     /// Adds records, which may be lost until the next [`sync`](Self::sync).
@@ -105,6 +110,18 @@ impl RecordFile {
         self.file.write_at(self.size, records).inspect_err(|_| self.give_up())?;
         self.size += records.len() as u64;
         Ok(())
+    }
+
+    /// Writes zeros ahead of a small append that has grown the file. A sync that need not grow it takes half the time.
+    pub fn pad(&mut self) {
+        let end = self.size + MARK_SIZE as u64;
+        if end > self.padded && self.size - self.good <= MAX_PADDED_WRITE {
+            self.padded = end + self.size.min(MAX_PADDING);
+            // On a disk that is nearly full, the room is better left to the records.
+            if self.file.write_at(self.size, &vec![0; (self.padded - self.size) as usize]).is_err() {
+                let _ = self.file.truncate(self.size);
+            }
+        }
     }
 
     /// Makes what was appended last. After a failure all of it is void, since a second sync would prove nothing.
@@ -116,9 +133,13 @@ impl RecordFile {
         Ok(())
     }
 
-    /// Makes the last mark safe too, after which nothing may be added.
+    /// Cuts off the padding and makes the last mark safe too, after which nothing may be added.
     pub fn seal(&mut self) -> io::Result<()> {
         self.repair()?;
+        if self.padded > self.size {
+            self.file.truncate(self.size)?;
+            self.padded = 0;
+        }
         self.file.sync()
     }
 

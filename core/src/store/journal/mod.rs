@@ -122,7 +122,7 @@ impl Backend for Journal {
     fn close(&mut self, now: Time) {
         self.now = now;
         self.flush();
-        let tidied = self.tidy();
+        let tidied = self.tidy().and_then(|_| self.segments.seal());
         let _ = self.report(tidied);
     }
 }

@@ -100,6 +100,7 @@ impl Segments {
         file.repair()?;
         let mut offset = file.size;
         file.append(records)?;
+        file.pad();
         file.sync()?;
         let mut rest = Reader(records);
         while let Some(record) = rest.unchecked_record() {
@@ -155,10 +156,14 @@ impl Segments {
             .map(|(_, number)| number)
     }
 
+    pub fn seal(&mut self) -> io::Result<()> {
+        self.active.as_mut().map_or(Ok(()), |(_, file)| file.seal())
+    }
+
     /// Seals the last segment and starts the next.
     pub fn roll(&mut self) -> io::Result<(u32, &mut RecordFile)> {
         let number = self.active.as_ref().map_or(1, |(number, _)| number + 1);
-        self.active.as_mut().map_or(Ok(()), |(_, file)| file.seal())?;
+        self.seal()?;
         let (disk, path) = (self.files.disk.clone(), self.path(number));
         let file = RecordFile::create(&*disk, &path, MAGIC, &[])?;
         disk.sync_dir(&self.dir).inspect_err(|_| drop(disk.remove_file(&path)))?;

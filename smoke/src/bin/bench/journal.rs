@@ -54,7 +54,9 @@ fn payload(size: usize) -> String {
     json!({ "p": padding(size + 12) }).to_string()
 }
 
+/// Runs on the server's core, since a sync is quicker on the core that takes the disk's interrupts.
 fn batches_per_second(mut step: impl FnMut()) -> f64 {
+    servers::pin(servers::SERVER_CORE);
     let mut run = |time| {
         let (start, mut batches) = (Instant::now(), 0);
         while start.elapsed() < time {
@@ -64,7 +66,9 @@ fn batches_per_second(mut step: impl FnMut()) -> f64 {
         f64::from(batches) / start.elapsed().as_secs_f64()
     };
     run(WARM_UP);
-    run(RUN)
+    let rate = run(RUN);
+    servers::pin(servers::LOAD_CORE);
+    rate
 }
 
 fn bare_rate(size: usize) -> f64 {

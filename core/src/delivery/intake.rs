@@ -100,11 +100,16 @@ impl Delivery {
             staged.target == target && staged.is_outcome == is_outcome && staged.bytes + cost <= limit
         };
         if !self.topics[index].staged.as_ref().is_some_and(fits) {
+            let last = self.topics[index].staged.as_ref().map(|staged| (staged.batch.len(), staged.bytes));
             if !self.seal_topic(index) {
                 self.staged.push(index);
             }
             let audience = target.and_then(|lane| self.lane(lane)).map(|lane| lane.cold.address.clone());
-            let batch = Batch::new(id.epoch, id.seq, self.now, audience);
+            let mut batch = Batch::new(id.epoch, id.seq, self.now, audience);
+            // In a burst it will be like the last, and growing to that would copy it several times.
+            if let Some((messages, bytes)) = last.filter(|(messages, _)| *messages > 1) {
+                batch.reserve(messages, bytes as usize);
+            }
             self.topics[index].staged = Some(Staged { batch, bytes: 0, target, tally: None, is_outcome });
         }
         let topic = &mut *self.topics[index];

@@ -216,7 +216,7 @@ impl Engine {
             session: None,
             namespace,
             spelling: path.clone(),
-            lanes: Vec::new(),
+            lanes: Vec::with_capacity(1),
             info: ClientInfo { id: id.clone(), namespace: path, principal: None, address, recovered: false },
             link: 0,
             secret,

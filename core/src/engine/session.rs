@@ -125,7 +125,8 @@ impl Engine {
         let key = self.sessions.insert(Session {
             framing,
             connection: Some(connection),
-            ready: VecDeque::new(),
+            // Most sessions have one client with one lane, and these would grow to four.
+            ready: VecDeque::with_capacity(1),
             unwritten: Vec::new(),
             replies,
             events: PacketQueue::new(&self.outbound),
@@ -137,7 +138,7 @@ impl Engine {
             upgrade: None,
             backlog: None,
             verdicts: None,
-            clients: Vec::new(),
+            clients: Vec::with_capacity(1),
             vacant: Some(self.now),
             greeted: framing.version == Version::V3,
             ending: None,

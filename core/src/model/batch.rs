@@ -162,6 +162,6 @@ impl MessageId {
 
 impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", MessageId::prefix(self.epoch), self.seq)
+        write!(f, "{:x}-{}", self.epoch, self.seq)
     }
 }

@@ -29,6 +29,14 @@ pub(crate) struct Publishes {
 }
 
 impl Publishes {
+    /// Has room for these, so that large ones are copied once.
+    pub fn sized_for<'a>(contents: impl ExactSizeIterator<Item = Content<'a>>) -> Publishes {
+        let mut publishes = Publishes { destinations: Vec::with_capacity(contents.len()), ..Publishes::default() };
+        let count = contents.len();
+        publishes.contents.reserve(count, contents.map(|it| it.json.len() + it.key.map_or(0, str::len)).sum());
+        publishes
+    }
+
     pub fn push(&mut self, to: Destination, content: Content) {
         let start = self.names.len();
         self.names.extend([to.topic, to.client.unwrap_or_default()]);

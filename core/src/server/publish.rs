@@ -85,7 +85,7 @@ impl Handle {
         wait: Duration,
         patience: Patience,
     ) -> Result<Receiver<Vec<Outcome>>, PublishError> {
-        let mut publishes = Publishes::default();
+        let mut publishes = Publishes::sized_for(messages.iter().map(Message::content));
         for message in messages {
             publishes.push(self.route(message)?, message.content());
         }

@@ -86,7 +86,8 @@ fn the_lanes_of_one_connection_take_turns() {
     script.send(&posts);
     let packets = script.packets(client);
     let turns = packets.chunk_by(|one, next| one.body["metadata"]["topic"] == next.body["metadata"]["topic"]);
-    assert_eq!((packets.len(), turns.map(<[_]>::len).max()), (200, Some(4)));
+    // The last turn has no rival.
+    assert_eq!((packets.len(), turns.rev().skip(1).map(<[_]>::len).max()), (200, Some(4)));
 }
 
 #[test]
@@ -98,7 +99,8 @@ fn a_plain_event_gets_its_turn_among_messages_that_each_fill_a_write() {
     script.allow(client, Some(0));
     script.send(&script.bulk(6, 70_000));
     let (id, kind) = (script.greetings[&client]["sid"].as_str().unwrap().into(), EmitKind::Event("plain".into()));
-    script.world.commands.push(Command::Emit { client: id, args: Args::default(), kind, reply: sync_channel(1).0 });
+    let args = Args::new().json(&0).unwrap();
+    script.world.commands.push(Command::Emit { client: id, args, kind, reply: sync_channel(1).0 });
     script.allow(client, None);
     assert_eq!(script.packets(client).iter().position(|packet| packet.event == "plain"), Some(1));
 }

@@ -235,6 +235,8 @@ fn a_consumer_that_was_away_comes_back_to_a_full_disk() {
         rig.claim(1, "a", "c");
         rig.ask([JournalRequest::Release { hold: 1, away_since: rig.now }]);
         (0..100).for_each(|number| drop(rig.publish("a", number)));
+        // This cuts off the padding, which would be room.
+        let rig = rig.restart().unwrap();
         rig.disk.set_faults(Faults { capacity: Some(rig.disk.files().values().sum()), ..Faults::default() });
         let mut rig = if restarts { rig.restart().unwrap() } else { rig };
 
@@ -297,10 +299,21 @@ fn a_topic_that_comes_back_does_not_revive_its_dead_records() {
 }
 
 #[test]
+fn small_commits_seldom_grow_the_file_and_a_stop_cuts_the_padding() {
+    let mut rig = Rig::new();
+    let size = |rig: &Rig| rig.disk.files()[Path::new("/d/00000001.log")];
+    let sizes: BTreeSet<_> = (0..16).map(|number| rig.publish("a", number).map(|_| size(&rig)).unwrap()).collect();
+    assert!(sizes.len() <= 4, "{sizes:?}");
+    rig.journal.close(rig.now);
+    assert!(Some(&size(&rig)) < sizes.last());
+    assert_eq!(rig.restart().unwrap().backlog("a", "c"), Vec::from_iter(0..16));
+}
+
+#[test]
 fn damage_to_any_synced_byte_stops_the_start_and_names_the_file() {
     let mut rig = Rig::new();
     (0..28).for_each(|number| drop(rig.publish("a", number)));
-    rig.pass(1000);
+    rig.journal.close(rig.now);
     let Rig { disk, .. } = rig;
     drop(rig.journal);
     let files = disk.files();

@@ -49,7 +49,12 @@ mod sim;
 mod store;
 
 pub use config::{AuthMode, ConfigError, DeliveryMode, TransportMode, WireFormat};
-pub use model::*;
+pub use model::{
+    AckEvent, Args, AuthFailure, ClientInfo, ConsumerError, ConsumerSnapshot, ControlAction, ControlEvent,
+    DisconnectReason, EmitError, ErrorCode, GapReason, LaneInfo, LaneSnapshot, Ledger, Losses, NamespaceStats,
+    OverflowAction, OverflowEvent, Payload, PublishError, PublishEvent, PublishRejection, QueuedMessage, Receipt,
+    RetryEvent, ShutdownReport, Snapshot, Stopped, TopicStats,
+};
 pub use server::{
     AuthDecision, Event, Handle, Listener, Message, Namespace, Server, ServerBuilder, Socket, StartError, Ticket,
     TokenRequest, Undelivered,

@@ -2,6 +2,8 @@
 //!
 //! A *scenario* is data: topics, clients and a story. The *stage* runs it, the *board* holds what was last sampled from
 //! the stage, and the *views* draw the board. The *audit* checks the server's ledgers against the clients' own counts.
+//!
+//! Only the command is stable. This library serves the workspace, and may change in any release.
 #![warn(missing_docs)]
 
 mod app;

@@ -25,6 +25,7 @@ pub enum Event {
     /// The connection was lost, for the reason given, and the client is trying to get it back.
     Disconnected(String),
     /// The connection is back. A [`Gap`] follows for each topic whose lane did not survive.
+    #[non_exhaustive]
     Reconnected {
         /// Whether the server had kept the session, and so the client's id.
         recovered: bool,

@@ -159,12 +159,12 @@ impl Client {
 
     /// Publishes to a topic that has `allowClientPublish`, and gives the message's id once it is admitted.
     pub fn publish<T: Serialize + ?Sized>(&mut self, topic: &str, value: &T) -> Result<String, Error> {
-        self.publish_payload(topic, None, &Payload { json: serde_json::to_string(value)?, attachments: Vec::new() })
+        self.publish_payload(topic, None, &Payload::json(value)?)
     }
 
     /// Like [`publish`](Self::publish), for bytes.
     pub fn publish_bytes(&mut self, topic: &str, bytes: impl Into<Vec<u8>>) -> Result<String, Error> {
-        self.publish_payload(topic, None, &Payload { json: Payload::BYTES.into(), attachments: vec![bytes.into()] })
+        self.publish_payload(topic, None, &Payload::bytes(bytes))
     }
 
     /// Like [`publish`](Self::publish), with a key, and for a payload that is sent byte for byte.

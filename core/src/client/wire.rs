@@ -114,3 +114,18 @@ struct Metadata {
     from: Option<String>,
     ack_required: bool,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ErrorCode, GapReason};
+
+    #[test]
+    fn a_gap_or_an_error_of_a_newer_server_is_still_one() {
+        let read = |array| event(array, None, Vec::new(), Weak::new()).unwrap().unwrap();
+        let gap = read(r#"["gap",{"topic":"t","count":2,"reason":"NEW","seq":1}]"#);
+        assert!(matches!(gap, Event::Gap(gap) if gap.reason == GapReason::Unknown));
+        let error = read(r#"["error",{"code":"NEW","message":"m"}]"#);
+        assert!(matches!(error, Event::Error(error) if error.code == Some(ErrorCode::Unknown)));
+    }
+}

@@ -134,9 +134,10 @@ impl Delivery {
             self.with_lane(id, |lane, context| {
                 lane.claiming = false;
                 lane.cold.hold.iter_mut().for_each(|hold| hold.position = claim.position.clone());
-                // Retained values come before the backlog, so only those that are older than it.
+                // Retained values come before the backlog, so only those that are older than it. A known consumer gets
+                // them again, since its position does not say how far its last lane came.
                 let end_seq = claim.backlog.first().map_or(context.topic.next_seq, |first| first.first_seq);
-                lane.replay = 0..if context.topic.retained.is_some() && !claim.resumed { end_seq } else { 0 };
+                lane.replay = 0..if context.topic.retained.is_some() { end_seq } else { 0 };
             });
         }
         self.out.claimed.push((id, result.map(|claim| claim.resumed)));
@@ -163,11 +164,11 @@ impl Delivery {
     }
 
     pub(super) fn missed(&mut self, id: LaneId, seq: u64, count: Option<u64>) {
+        // The gap goes after everything that the lane was offered before.
+        if self.lane(id).is_some_and(|lane| !lane.fresh.is_empty()) {
+            self.admit_fresh();
+        }
         self.with_lane(id, |lane, context| {
-            // The gap goes after everything that the lane was offered before.
-            while let Some(run) = lane.fresh.pop_front() {
-                lane.admit(run, context);
-            }
             let reason = if count.is_some() { GapReason::Dropped } else { GapReason::Reconnect };
             let gap = Gap { seq, count: count.unwrap_or(0), reason };
             lane.ledger.offered += gap.count;

@@ -39,7 +39,12 @@ impl Tally {
     }
 
     pub fn refuse(&self, seqs: Range<u64>, client: Arc<str>) {
-        self.refusals.borrow_mut().push((seqs, client));
+        let mut refusals = self.refusals.borrow_mut();
+        // Each receipt searches these, so a lane that refuses one by one must not add one for each.
+        match refusals.last_mut() {
+            Some((last, same)) if last.end == seqs.start && *same == client => last.end = seqs.end,
+            _ => refusals.push((seqs, client)),
+        }
     }
 }
 
@@ -163,6 +168,12 @@ impl Delivery {
 
     /// Lets the policies act on what the transport has left of this turn's messages.
     pub fn settle(&mut self) {
+        self.admit_fresh();
+        self.tallies.drain(..).for_each(|tally| tally.settled.set(true));
+        self.tend_logs();
+    }
+
+    pub(super) fn admit_fresh(&mut self) {
         let (mut unsettled, mut spilling) = (std::mem::take(&mut self.unsettled), Vec::new());
         for id in unsettled.drain(..) {
             self.with_lane(id, |lane, context| {
@@ -182,8 +193,6 @@ impl Delivery {
             self.with_lane(id, |lane, context| lane.admit(run, context));
             self.refill(id);
         }
-        self.tallies.drain(..).for_each(|tally| tally.settled.set(true));
-        self.tend_logs();
     }
 
     /// Offers a topic's open batch, and tells whether it had one.

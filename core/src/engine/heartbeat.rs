@@ -104,7 +104,8 @@ impl Engine {
         if heartbeat.owed.is_some() && heartbeat.next_look <= now {
             heartbeat.next_look = now.after_ms(self.spec.ping_timeout_ms.div_ceil(2));
             // While we hold its input for the disk's sake, the silence is ours.
-            if session.throttled.is_some() || session.connection.is_some_and(|key| transport.is_moving(key)) {
+            let held = session.throttled.is_some_and(|family| self.delivery.is_congested(family));
+            if held || session.connection.is_some_and(|key| transport.is_moving(key)) {
                 heartbeat.moved = now;
             }
         }

@@ -75,9 +75,9 @@ impl Engine {
         let id = packet.id.ok_or(Halt::protocol("an ACK packet needs an id"))?;
         let args = match read_args(packet.data, 0, attachments) {
             Err(Halt::Close(closing)) => return Err(Halt::Close(closing)),
-            args => {
-                args.map_err(|_| EmitError::Invalid("the client's answer is past a limit on nesting or attachments"))
-            }
+            args => args.map_err(|_| {
+                EmitError::Invalid("the client's answer is past a limit on nesting or attachments".into())
+            }),
         };
         let client = &mut self.clients[key];
         match (client.callbacks.remove(&id), client.lanes.first()) {
@@ -122,7 +122,7 @@ impl Engine {
             EmitKind::Request(name, _) => (Some(name.as_str()), Some(self.next_serial())),
             EmitKind::Answer(callback) => (None, Some(callback.id)),
         };
-        let array = write_args(name, &args).map_err(EmitError::Invalid)?;
+        let array = write_args(name, &args).map_err(|why| EmitError::Invalid(why.into()))?;
         let key = *self.clients_by_id.get(client).ok_or(EmitError::Away)?;
         let client = &self.clients[key];
         let current = !matches!(kind, EmitKind::Answer(callback) if callback.link != client.link);

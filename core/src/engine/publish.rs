@@ -1,5 +1,6 @@
 //! Publishes from the application and from clients, from their arrival to their receipt.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -150,27 +151,28 @@ impl Engine {
 
     fn advance_job(&mut self, job: &mut Job) {
         let patient = self.now < job.deadline && self.drain.is_none();
-        // What the lanes of the last message's destination still have, so that a run needs one look at them.
-        let mut known: Option<(Destination, Room)> = None;
+        // What the lanes of each topic's last destination still have, so that many messages need one look at them.
+        let mut known: BTreeMap<(usize, &str), (Destination, Room)> = BTreeMap::new();
         while job.is_waiting() {
             let (to, content) = job.messages.get(job.admissions.len());
             let target = to.client.map(|client| self.lane_of(client, to)).transpose();
             if let (true, Ok(target)) = (patient, &target) {
                 let size = content.size();
-                let mut room = match known.filter(|(last, room)| *last == to && room.fits(size)) {
-                    Some((_, room)) => room,
-                    None => {
-                        // Asking the last blocker first spares a look at every lane in each turn.
-                        let mut look = |lane| self.delivery.room(to.family, to.topic, lane, size);
-                        let still = job.blocker.take().map_or(Ok(Room::ANY), |blocker| look(Some(blocker)));
-                        match still.and_then(|_| look(*target)) {
-                            Ok(room) => room,
-                            Err(blocker) => return job.blocker = Some(blocker),
+                let mut room =
+                    match known.get(&(to.family, to.topic)).filter(|(last, room)| *last == to && room.fits(size)) {
+                        Some((_, room)) => *room,
+                        None => {
+                            // Asking the last blocker first spares a look at every lane in each turn.
+                            let mut look = |lane| self.delivery.room(to.family, to.topic, lane, size);
+                            let still = job.blocker.take().map_or(Ok(Room::ANY), |blocker| look(Some(blocker)));
+                            match still.and_then(|_| look(*target)) {
+                                Ok(room) => room,
+                                Err(blocker) => return job.blocker = Some(blocker),
+                            }
                         }
-                    }
-                };
+                    };
                 room.spend(1, size);
-                known = Some((to, room));
+                known.insert((to.family, to.topic), (to, room));
             }
             job.admissions.push(match (target, to.client) {
                 (Ok(target), _) => {

@@ -28,7 +28,8 @@ impl Engine {
         let (mut used, mut handled, limit) = (0, 0, self.spec.max_frame_payload_length);
         let budget = input.len() + INFLATE_BUDGET;
         while used < input.len() && matches!(self.connections[key].state, State::Socket { .. }) {
-            if self.must_hold(key, session) {
+            // An upgrade goes on, since nothing would release its connection and it is what lets replies flow.
+            if self.sessions[session].connection == Some(key) && self.must_hold(key, session) {
                 break;
             }
             let connection = &mut self.connections[key];

@@ -33,16 +33,21 @@ pub enum ErrorCode {
     LimitExceeded,
     /// The request is malformed.
     BadRequest,
+    /// A newer server gave a code that this version does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Why a message was not published. No lane took it, so it is safe to try again.
 ///
 /// A durable or clustered message may be stored all the same in two cases, and then a second try repeats it: the
 /// connection to Redis broke under it, as the text of `Unavailable` says, or a shutdown gave up waiting for its sync.
+/// A retaining topic keeps a message as its key's value even if every lane refused it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum PublishError {
     /// No policy declares this topic in this namespace.
+    #[non_exhaustive]
     UnknownTopic {
         /// The namespace that was named.
         namespace: String,
@@ -52,6 +57,7 @@ pub enum PublishError {
     /// The payload or the key cannot be sent, for the reason given.
     Invalid(String),
     /// The message could never fit a lane.
+    #[non_exhaustive]
     TooLarge {
         /// The payload's bytes.
         size: u64,
@@ -101,7 +107,7 @@ pub enum EmitError {
     /// The client has too many unread events or unanswered callbacks.
     Full,
     /// Stock clients would fail on this event, for the reason given.
-    Invalid(&'static str),
+    Invalid(String),
     /// The client did not answer in time.
     Timeout,
     /// The server has stopped.

@@ -58,6 +58,9 @@ pub enum GapReason {
     SpillLimit,
     /// They may have died with a connection.
     Reconnect,
+    /// A newer server gave a reason that this version does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The `action` of a `control` request.
@@ -88,6 +91,16 @@ pub struct Payload {
 impl Payload {
     /// The JSON of a payload that is one attachment and nothing else.
     pub(crate) const BYTES: &str = r#"{"_placeholder":true,"num":0}"#;
+
+    /// A payload that is `value`, serialized.
+    pub fn json<T: Serialize + ?Sized>(value: &T) -> Result<Payload, serde_json::Error> {
+        Ok(Payload { json: serde_json::to_string(value)?, attachments: Vec::new() })
+    }
+
+    /// A payload that is one attachment and nothing else.
+    pub fn bytes(bytes: impl Into<Vec<u8>>) -> Payload {
+        Payload { json: Payload::BYTES.into(), attachments: vec![bytes.into()] }
+    }
 
     /// Parses the JSON text.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {

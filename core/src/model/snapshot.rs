@@ -193,7 +193,7 @@ impl Losses {
             Some(GapReason::Rejected) => &mut self.rejected,
             Some(GapReason::RetryExhausted) => &mut self.retry_exhausted,
             Some(GapReason::SpillLimit) => &mut self.spill_limit,
-            Some(GapReason::Reconnect) | None => &mut self.closed,
+            Some(GapReason::Reconnect | GapReason::Unknown) | None => &mut self.closed,
         }
     }
 }

@@ -192,6 +192,7 @@ pub enum StartError {
     /// The settings are not valid.
     Config(ConfigError),
     /// A port could not be bound.
+    #[non_exhaustive]
     Bind {
         /// The host and port, as configured.
         address: String,

@@ -242,7 +242,14 @@ impl Run {
                 wants.for_each(|want| link.emit(want.namespace, "control", json!({ "action": "resume" })));
                 peer.acks = Acks::InOrder;
             }
-            world.run(if round < 8 { 100 } else { 0 });
+            // The journal tries a failed disk again once a second.
+            world.run(if round >= 8 {
+                0
+            } else if self.durable {
+                300
+            } else {
+                100
+            });
             let mut busy = true;
             while std::mem::take(&mut busy) {
                 for peer in &mut self.peers {

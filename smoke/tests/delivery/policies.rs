@@ -83,7 +83,7 @@ fn a_stalled_client_is_disconnected_and_cannot_resume() {
         let (rig, mut stalled) = stall(Disconnect, transport);
         rig.log.wait("disconnect SlowConsumer");
         let recovered = std::iter::repeat_with(|| stalled.event()).find_map(|event| match event {
-            Event::Reconnected { recovered } => Some(recovered),
+            Event::Reconnected { recovered, .. } => Some(recovered),
             _ => None,
         });
         assert_eq!(recovered, Some(false));

@@ -187,7 +187,7 @@ fn every_reliable_message_arrives_through_cuts_and_blackholes() {
                         }
                     }
                 }
-                Some(Event::Reconnected { recovered }) => reconnects += u32::from(recovered),
+                Some(Event::Reconnected { recovered, .. }) => reconnects += u32::from(recovered),
                 Some(Event::Disconnected(_)) | None => {}
                 Some(other) => panic!("{other:?}"),
             }

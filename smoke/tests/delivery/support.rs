@@ -244,7 +244,7 @@ pub trait Expect {
     #[track_caller]
     fn reconnected(&mut self) -> bool {
         match [self.event(), self.event()] {
-            [Event::Disconnected(_), Event::Reconnected { recovered }] => recovered,
+            [Event::Disconnected(_), Event::Reconnected { recovered, .. }] => recovered,
             other => panic!("expected a reconnect, got {other:?}"),
         }
     }

@@ -112,3 +112,16 @@ fn at_the_quota_a_publish_names_the_consumer_that_is_furthest_behind() {
     script.drain(laggard);
     assert!(script.send(&script.bulk(1, 1000))[0].is_ok());
 }
+
+#[test]
+fn a_consumer_that_lost_its_lane_amid_the_retained_values_gets_them_all() {
+    let policy = json!({ "deliveryMode": "AT_LEAST_ONCE", "durable": true, "retain": true });
+    let mut script = Script::on(json!({ "durablePath": "/journal", "resumeWindowMs": 0 }), &[policy]);
+    named(&mut script, "first");
+    script.publish("abc");
+    let client = named(&mut script, "late");
+    assert_eq!(script.got(client), "1a");
+    script.cut(client);
+    let again = named(&mut script, "late");
+    assert_eq!(script.drain(again), "1a 2b 3c");
+}

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Script, reliable, span, with};
+use crate::model::{DisconnectReason, Notice};
+use crate::sim::link::Dial;
 use crate::sim::world::Crash;
 use crate::store::Faults;
 
@@ -89,4 +91,20 @@ fn a_slow_disk_holds_up_the_publishers_of_that_topic_alone() {
     assert_eq!(script.world.engine.take_congestion(), Some(vec![1]));
     script.world.run(100);
     assert_eq!(script.world.engine.take_congestion(), Some(vec![]));
+}
+
+#[test]
+fn a_publisher_that_was_held_for_the_disk_still_times_out() {
+    let policy = spilling(json!({ "allowClientPublish": true, "maxQueuedBytesPerClient": 1 << 21 }));
+    let mut script = Script::on(json!({ "pingIntervalMs": 100, "pingTimeoutMs": 100 }), &[policy]);
+    paused(&mut script);
+    let publisher = script.connect(Dial::FAST, json!({}));
+    script.world.storage.delay_ms = 50;
+    script.send(&script.bulk(7, 1 << 20));
+    script.emit(publisher, "publish", json!({ "payload": 0 }));
+    script.link(publisher).vanish();
+    script.world.run(1000);
+    let timed_out =
+        |(_, notice): &(u64, Notice)| matches!(notice, Notice::Disconnect(_, DisconnectReason::PingTimeout));
+    assert!(script.world.notices.iter().any(timed_out));
 }

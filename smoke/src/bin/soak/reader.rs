@@ -153,7 +153,7 @@ impl Reader {
                 self.round.lost += gap.count.unwrap_or(0);
                 self.next += gap.count.unwrap_or(0);
             }
-            Event::Reconnected { recovered: false } => {
+            Event::Reconnected { recovered: false, .. } => {
                 assert_eq!(self.topic.action, Disconnect, "a session on {name} was not recovered");
                 self.round.ejected = true;
             }

@@ -1,7 +1,6 @@
 //! The write phase of a turn. A lane drains only while its socket takes data.
 
 use super::connection::State;
-use super::session::MAX_REPLIES;
 use super::{Engine, Outbox};
 
 /// What is taken from a session's lanes for one write, give or take a message. What the socket refuses of it is beyond
@@ -140,7 +139,7 @@ impl Engine {
             for (client, lane) in state.unwritten.drain(..) {
                 self.delivery.written(lane, client);
             }
-            if let Some(post) = state.post.filter(|_| state.replies.bytes() <= MAX_REPLIES) {
+            if let Some(post) = state.post.filter(|_| state.has_room_for_replies()) {
                 self.release(post);
             }
         }

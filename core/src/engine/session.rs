@@ -20,7 +20,9 @@ use crate::protocol::websocket::{Closing, code};
 use crate::protocol::wire::Outgoing;
 
 /// A session with this many bytes of unsent replies is not read from.
-pub(super) const MAX_REPLIES: u64 = 64 << 10;
+const MAX_REPLIES: u64 = 64 << 10;
+/// A client that upgrades stops polling and waits for its POST to end, so that POST needs more room.
+const MAX_REPLIES_WHILE_UPGRADING: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Session {
@@ -99,6 +101,10 @@ impl PacketQueue {
 }
 
 impl Session {
+    pub fn has_room_for_replies(&self) -> bool {
+        self.replies.bytes() <= if self.upgrade.is_some() { MAX_REPLIES_WHILE_UPGRADING } else { MAX_REPLIES }
+    }
+
     pub fn is_polling(&self) -> bool {
         self.framing.carrier == Carrier::Polling
     }
@@ -206,7 +212,7 @@ impl Engine {
         session.throttled.take_if(|family| !self.delivery.is_congested(*family));
         if session.throttled.is_some() {
             self.throttled.push(connection);
-        } else if session.replies.bytes() <= MAX_REPLIES {
+        } else if session.has_room_for_replies() {
             return false;
         }
         self.connections[connection].held = true;

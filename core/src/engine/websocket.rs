@@ -77,6 +77,7 @@ impl Engine {
         let carrier = self.accept_websocket(key, session, head, responder)?;
         self.sessions[session].upgrade = Some(Box::new(Upgrade { connection: key, carrier, nudge_at: None }));
         self.set_deadline(key, Some(self.now.after_ms(UPGRADE_TIMEOUT_MS)));
+        self.sessions[session].post.into_iter().for_each(|post| self.release(post));
         Ok(())
     }
 

@@ -43,13 +43,13 @@ pub(super) fn draw_config(rng: &mut Rng, durable: bool) -> Value {
     if durable {
         (outcomes["deliveryMode"], outcomes["maxInFlight"]) = ("AT_LEAST_ONCE".into(), 64.into());
     }
-    // At the end of a durable run, the limits must let every consumer in at once.
+    // At the end of a durable run, the limits must let every consumer in at once, beside those that have vanished.
     json!({
         "authMode": pick(rng, &["NONE", "TOKEN"]),
         "pingIntervalMs": pick(rng, &[300, 5000]),
         "pingTimeoutMs": pick(rng, &[1500, 20_000]),
         "resumeWindowMs": pick(rng, &[0, 500, 60_000, 60_000]),
-        "maxConnections": pick(rng, &[if durable { 9 } else { 8 }, 1000, 1000]),
+        "maxConnections": pick(rng, &[if durable { 1000 } else { 8 }, 1000, 1000]),
         "maxPacketsPerPoll": pick(rng, &[2, 16]),
         "maxOutboundBufferBytes": if !durable && rng.u8(..4) == 0 { 50_000 } else { 1 << 30 },
         "topicPolicies": [drawn[0], drawn[1], drawn[2], outcomes],

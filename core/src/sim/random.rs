@@ -59,6 +59,8 @@ fn judge(mut run: Run, reach: &mut Reach) {
             *outcomes.entry((&lane.name.1, seq, fate)).or_default() += 1;
         }
     }
-    outcomes.retain(|_, owed| *owed < 0 || (*owed > 0 && watched && !damaged));
+    // A damaged segment may give the listener less than it gave the outcomes, or more.
+    let may_be_extra = |outcome| damaged && outcome == "CLOSED";
+    outcomes.retain(|(.., outcome), owed| (*owed < 0 && !may_be_extra(*outcome)) || (*owed > 0 && watched && !damaged));
     assert_eq!(outcomes, BTreeMap::new(), "outcomes are missing, or there are too many");
 }

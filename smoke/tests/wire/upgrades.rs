@@ -4,7 +4,7 @@ use std::net::Shutdown;
 
 use streamfence_smoke::Peer;
 
-use crate::raw::{CLOSE, FINAL, Raw, UPGRADE, frame, head};
+use crate::raw::{CLOSE, FINAL, Raw, UPGRADE, frame, head, post};
 use crate::session::{POLLING, POLLING_3, Session, WEBSOCKET};
 use crate::{feed, message, publish, serve};
 
@@ -93,4 +93,19 @@ fn the_id_of_a_websocket_session_opens_no_poll() {
     let poll = head("GET", &format!("{}&sid={}", POLLING.query(), session.sid), "");
     assert_eq!(Raw::connect(server.local_addr()).send(poll).response().status, 400);
     session.expect_nothing_more();
+}
+
+#[test]
+fn an_upgrade_goes_on_while_many_replies_wait() {
+    let server = serve(feed());
+    let mut session = Session::subscribed(&server, POLLING);
+    // Together, the refusals pass what a session may leave unread.
+    let mut posting = Raw::connect(server.local_addr());
+    posting.send(post(&session.query(), &[r#"42/feed,["subscribe",{}]"#; 1000].join("\x1e")));
+    assert!(session.recv().contains("BAD_REQUEST"));
+    let socket = session.probe();
+    // The stock client polls no more, and commits only when its POST has ended.
+    assert_eq!(posting.response().body, "ok");
+    session.upgrade(socket);
+    assert!(session.take(999).iter().all(|packet| packet.contains("BAD_REQUEST")));
 }

@@ -80,7 +80,13 @@ fn labelled(label: &str, row: Rect, buffer: &mut Buffer) -> Rect {
 /// The client's own count, and how it compares with the server's.
 fn counted(client: &Watched) -> Line<'static> {
     let counts = &client.account.counts;
-    let own = format!("{} received, told of {} lost  ", text::count(counts.received), text::count(counts.told_lost));
+    // These are both received and lost, and without a word the sums would look wrong.
+    let unacked = match counts.given_up {
+        0 => String::new(),
+        count => format!(" ({} never acked)", text::count(count)),
+    };
+    let (received, lost) = (text::count(counts.received), text::count(counts.told_lost));
+    let own = format!("{received} received{unacked}, told of {lost} lost  ");
     let verdict = match client.verdict() {
         Verdict::Exact => Span::styled("✓ matches", theme::GOOD),
         Verdict::InTransit(count) | Verdict::DiedInTransit(count) => {

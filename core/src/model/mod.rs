@@ -29,7 +29,7 @@ pub(crate) use self::journal::{
 pub(crate) use self::log::{LogName, Page, SegmentId, Span, StoreReply, StoreRequest};
 pub(crate) use self::meter::{Charge, Encoded, Meter};
 pub(crate) use self::publishes::{Destination, Outcome, Publishes, Reply};
-pub(crate) use self::time::{Alarm, Time, Timers};
+pub(crate) use self::time::{Alarm, Clock, Time, Timers};
 
 /// The longest namespace, topic, key, consumer or event name, in bytes.
 pub(crate) const MAX_NAME: usize = 255;

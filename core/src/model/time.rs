@@ -1,7 +1,7 @@
 //! Time as a plain value, so that the code that is given it can run under a simulated clock.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 /// Microseconds since the Unix epoch. Within one server it never goes back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +18,20 @@ impl Time {
 
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// The real source of [`Time`]: the time of day at the start, moved on by the monotonic clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock(Time, Instant);
+
+impl Clock {
+    pub fn start() -> Clock {
+        Clock(Time(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()), Instant::now())
+    }
+
+    pub fn now(self) -> Time {
+        self.0.after(self.1.elapsed())
     }
 }
 

@@ -1,13 +1,12 @@
 //! The loop: the one thread that owns the engine.
 
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
 
 use super::host::Application;
 use super::inbox::Inbox;
 use super::notifier::Notifier;
 use crate::engine::Engine;
-use crate::model::{ShutdownReport, Time};
+use crate::model::{Clock, ShutdownReport};
 use crate::net::Net;
 use crate::store::Store;
 
@@ -17,9 +16,6 @@ pub(super) struct Loop {
     pub store: Arc<Store>,
     pub notifier: Option<Arc<Notifier>>,
 }
-
-/// The wall clock at the start, moved on by the monotonic one.
-struct Clock(Time, Instant);
 
 /// However the loop ends, nobody is left waiting on it.
 struct Closer(Arc<Inbox>);
@@ -65,16 +61,6 @@ fn release_free_pages() {
     // SAFETY: it takes no pointer, locks the heap, and touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);
-    }
-}
-
-impl Clock {
-    fn start() -> Clock {
-        Clock(Time(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()), Instant::now())
-    }
-
-    fn now(&self) -> Time {
-        self.0.after(self.1.elapsed())
     }
 }
 

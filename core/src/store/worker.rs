@@ -2,9 +2,9 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
-use crate::model::{Page, Span, StoreReply, StoreRequest, Time};
+use crate::model::{Clock, Page, Span, StoreReply, StoreRequest, Time};
 
 /// A place where logs are kept. It is given the time, so that a simulator can drive it as well as a [`Worker`].
 pub(crate) trait Backend {
@@ -33,10 +33,6 @@ pub(super) enum Job {
     Stop,
 }
 
-/// The time of day at the start, plus the time since, so that it never goes back.
-#[derive(Clone, Copy)]
-struct Clock(Time, Instant);
-
 impl Worker {
     /// `open` is given the time and the way to wake the worker. It runs on the caller's thread.
     pub fn start<B: Backend + Send + 'static>(
@@ -44,7 +40,7 @@ impl Worker {
         open: impl FnOnce(Time, Sender<Job>) -> Result<B, String>,
         reply: impl Fn(Vec<StoreReply>) + Send + 'static,
     ) -> Result<Worker, String> {
-        let clock = Clock(Time(0).after(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()), Instant::now());
+        let clock = Clock::start();
         let (sender, jobs) = mpsc::channel();
         let backend = open(clock.now(), sender.clone())?;
         let thread = thread::Builder::new().name(name.into()).spawn(move || work(backend, &jobs, clock, reply));
@@ -61,12 +57,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.submit(Job::Stop);
         let _ = self.thread.take().map(JoinHandle::join);
-    }
-}
-
-impl Clock {
-    fn now(self) -> Time {
-        self.0.after(self.1.elapsed())
     }
 }
 

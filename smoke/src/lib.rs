@@ -6,7 +6,7 @@
 //! | To see exact packets, or to really stop reading | [`WsPeer`], [`PollingPeer`], both a [`Peer`] |
 //! | One HTTP request | [`http`] |
 //! | A link that is cut, blackholed or slow | [`Proxy`] |
-//! | The `streamfence` command | [`streamfence`], [`Process`], [`Serve`] |
+//! | The `streamfence` command | [`streamfence()`], [`Process`], [`Serve`] |
 //! | This process's memory and descriptors | [`usage`] |
 
 mod command;

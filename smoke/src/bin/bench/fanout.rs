@@ -31,6 +31,7 @@ pub fn run(report: &mut Report) {
         ("burst-other", Shape(350, 70, 110), "/feed", Socketioxide, 3.0),
         ("wide", Shape(10_000, 128, 8), "/feed", Socketioxide, 3.0),
         ("wide-other", Shape(6000, 200, 14), "/feed", Socketioxide, 3.0),
+        ("wide-floor", Shape(10_000, 128, 8), "/feed", Floor, 0.9),
         ("ingest", Shape(1, 128, 100), "/feed", Socketioxide, 3.0),
         ("ingest-other", Shape(2, 60, 120), "/feed", Socketioxide, 3.0),
         ("acked", Shape(100, 128, 64), "/control", Socketioxide, 4.0),

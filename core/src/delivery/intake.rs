@@ -267,3 +267,17 @@ impl Delivery {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_clients_neighbouring_refusals_merge() {
+        let tally = Tally::default();
+        for (seq, client) in [(1, "a"), (2, "a"), (3, "a"), (5, "a"), (6, "b")] {
+            tally.refuse(seq..seq + 1, client.into());
+        }
+        assert_eq!(*tally.refusals.borrow(), [(1..4, "a".into()), (5..6, "a".into()), (6..7, "b".into())]);
+    }
+}

@@ -1,9 +1,12 @@
 //! The spill log, its quota, and a slow or failing disk.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{Script, reliable, span, with};
-use crate::model::{DisconnectReason, Notice};
+use crate::engine::Command;
+use crate::model::{Batch, Content, DisconnectReason, JournalReply, LogName, Notice, StoreReply, Time};
 use crate::sim::link::Dial;
 use crate::sim::world::Crash;
 use crate::store::Faults;
@@ -43,6 +46,26 @@ fn a_new_value_never_overtakes_an_older_one_that_has_been_on_disk() {
     }
     script.publish("a");
     assert_eq!(script.drain(client), "4d 5a 6e 8a");
+}
+
+#[test]
+fn a_gap_from_the_cluster_does_not_let_one_lane_spill_ahead_of_another() {
+    const FIRST_LANE: u64 = 1 << 32;
+    let mut script = Script::new(spilling(json!({})));
+    let (empty, full) = (script.subscriber(json!({})), paused(&mut script));
+    script.publish("..");
+    script.control(empty, "pause");
+    let arrived = |first_seq| {
+        let mut batch = Batch::new(0, first_seq, Time::default(), None);
+        (0..2).for_each(|_| batch.push(Content { json: "0", ..Content::default() }));
+        let log = Arc::new(LogName { family: 0, namespace: super::PATH.into(), topic: "t".into() });
+        JournalReply::Arrived { log, batch: batch.into(), ticket: None, target: None, consumers: None }
+    };
+    let replies = [arrived(3), arrived(5), JournalReply::Missed { hold: FIRST_LANE, seq: 7, count: Some(1) }];
+    script.world.commands.push(Command::Store(replies.map(StoreReply::Journal).into()));
+    script.world.settle();
+    [empty, full].into_iter().for_each(|client| script.control(client, "resume"));
+    assert_eq!([script.got(empty), script.got(full)], [span(1..=6) + " DROPPED(7,1)", span(1..=6)]);
 }
 
 #[test]

@@ -160,7 +160,8 @@ impl<'a> Judge<'a> {
     fn account_for(&self, end: u64) {
         let offered = &self.lane.offered[self.lane.offered.partition_point(|seq| *seq <= self.reached)..];
         for seq in offered.iter().take_while(|seq| **seq < end) {
-            let known = self.announced.contains(seq) || self.received.contains(seq);
+            // A message that was given up has its own gap. `fates` judges whether it should have come first.
+            let known = self.announced.contains(seq) || self.received.contains(seq) || self.gave_up(*seq);
             assert!(known || self.doubt.is_some_and(|doubt| doubt <= *seq), "{seq} was lost in silence");
         }
     }
@@ -173,7 +174,7 @@ impl<'a> Judge<'a> {
         let lost: u64 = self.gaps.values().map(|(count, _)| count).sum();
         if !self.reconnected {
             let retained = self.received.iter().filter(|seq| self.lane.offered.binary_search(seq).is_err()).count();
-            let delivered = self.received.len() - self.lane.exhausted.len();
+            let delivered = self.received.iter().filter(|seq| !self.gave_up(**seq)).count();
             let seen = ((self.lane.offered.len() + retained) as u64, delivered as u64, lost);
             assert_eq!((ledger.offered, ledger.delivered, ledger.lost), seen, "the ledger is not what the client saw");
         }
@@ -216,6 +217,10 @@ impl<'a> Judge<'a> {
             assert!(fate != "ACKED" || self.received.contains(&seq) || run.damaged, "{seq} has no fate");
         }
         fates.into_iter().collect()
+    }
+
+    fn gave_up(&self, seq: u64) -> bool {
+        matches!(self.gaps.get(&seq), Some((_, "RETRY_EXHAUSTED")))
     }
 
     fn refused(&self, seq: u64) -> bool {

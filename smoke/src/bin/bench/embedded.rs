@@ -1,7 +1,8 @@
 //! Publishing through the Rust API and through HTTP, beside publishing from a client.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
@@ -107,20 +108,20 @@ fn beside_load(swarm: &mut Swarm, mut step: impl FnMut(&mut Swarm)) -> f64 {
 
 /// Threads on the server's core call `publish` without pause. Their CPU counts, and only what arrives does.
 fn with_publishers(swarm: &mut Swarm, threads: usize, publish: impl Fn() + Sync) -> f64 {
-    let done = AtomicBool::new(false);
     thread::scope(|scope| {
+        // The publishers stop when this is dropped, which a panic does too.
+        let running = Arc::new(());
         for _ in 0..threads {
-            scope.spawn(|| {
+            let (running, publish) = (Arc::downgrade(&running), &publish);
+            scope.spawn(move || {
                 servers::pin(servers::SERVER_CORE);
-                while !done.load(Relaxed) {
+                while running.strong_count() > 0 {
                     publish();
                 }
             });
         }
         swarm.strict = false;
-        let rate = beside_load(swarm, |swarm| _ = swarm.turn(Duration::from_millis(10), |_| ()));
-        done.store(true, Relaxed);
-        rate
+        beside_load(swarm, |swarm| _ = swarm.turn(Duration::from_millis(10), |_| ()))
     })
 }
 

@@ -8,6 +8,7 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
 use crate::frames::{each_frame, push_text};
+use crate::link::wait;
 
 struct Connection {
     stream: TcpStream,
@@ -32,7 +33,7 @@ pub fn serve(port: u16) -> ! {
     let (mut connections, mut buffer, mut broadcast) =
         (Vec::<Connection>::new(), vec![0; 4 << 20], Broadcast::default());
     loop {
-        poll.poll(&mut events, None).unwrap();
+        wait(&mut poll, &mut events, None);
         for event in &events {
             if let Some(connection) = connections.get_mut(event.token().0) {
                 let reply = if event.is_readable() { connection.read(&mut buffer, &mut broadcast) } else { Vec::new() };

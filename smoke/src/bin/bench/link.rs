@@ -3,9 +3,11 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
 use flate2::{Decompress, FlushDecompress};
 use memchr::memmem;
+use mio::{Events, Poll};
 use socket2::{Domain, Socket, Type};
 use streamfence_smoke::PATIENCE;
 
@@ -196,9 +198,14 @@ fn body(response: &[u8], head: usize) -> Option<&[u8]> {
     response.get(head..head + length)
 }
 
-fn ready(result: io::Result<usize>) -> Option<usize> {
+/// Waits for events. A process that is paused and continued is interrupted here, and waits again.
+pub fn wait(poll: &mut Poll, events: &mut Events, timeout: Option<Duration>) {
+    while ready(poll.poll(events, timeout)).is_none() {}
+}
+
+fn ready<T>(result: io::Result<T>) -> Option<T> {
     match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => None,
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => None,
         result => Some(result.expect("the connection holds")),
     }
 }

@@ -10,7 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use streamfence_smoke::PATIENCE;
 
 use crate::frames::push_text;
-use crate::link::{Dial, Link, Scratch};
+use crate::link::{Dial, Link, Scratch, wait};
 
 pub const TOPIC: &str = r#"{"topic":"t"}"#;
 
@@ -164,7 +164,7 @@ impl Swarm {
 
     /// Reads what is ready, calls `heard` with the number of each new message, and tells whether anything was.
     pub fn turn(&mut self, timeout: Duration, mut heard: impl FnMut(u64)) -> bool {
-        self.poll.poll(&mut self.events, Some(timeout)).unwrap();
+        wait(&mut self.poll, &mut self.events, Some(timeout));
         let (namespace, [number, id], mut text) = (self.dial.namespace, &self.finders, Vec::new());
         for event in &self.events {
             let (link, next) = &mut self.links[event.token().0];

@@ -13,9 +13,10 @@ const MARK: u8 = 0;
 const MARK_SIZE: usize = FRAME_SIZE + 17;
 /// Where a file's first record starts, after the header and the first mark.
 pub(super) const FIRST_RECORD: u64 = (HEADER_SIZE + MARK_SIZE) as u64;
-/// The most zeros that are written ahead at once. They pay only if many syncs fall within them.
+/// The most zeros that are written ahead at once.
 const MAX_PADDING: u64 = 1 << 20;
-const MAX_PADDED_WRITE: u64 = MAX_PADDING / 32;
+/// Past this, writing an append's bytes twice costs more than growing the file does.
+const MAX_PADDED_WRITE: u64 = 128 << 10;
 const TEMPORARY: &str = "new.tmp";
 
 pub(super) struct RecordFile {

@@ -22,7 +22,9 @@ const BATCH: usize = 100;
 const BACKLOG_BYTES: usize = 1_000_000_000;
 
 pub fn run(report: &mut Report) {
-    for (name, size) in [("durable-publish", 128), ("durable-publish-other", 1000)] {
+    for (name, size) in
+        [("durable-publish-small", 128), ("durable-publish-large", 1000), ("durable-publish-other", 2500)]
+    {
         let bare = ("append and sync", || bare_rate(size));
         report.compare((name, "messages/s"), || durable_rate(size), bare, Target::AtLeast(0.8));
     }
